@@ -74,7 +74,7 @@ def test_what_is_in_doubt_is_commented_out_with_the_reason(changes, reason, vers
     text = render(*changes, version=version, until="T2")
     assert reason in text
     assert not active(text)
-    assert "# replaced:" not in text
+    assert "state rm" not in text
 
 
 def test_what_was_deleted_or_updated_is_not_imported():

@@ -23,17 +23,17 @@ def kill_core(pipeline, words, *awaited):
 
 
 @pytest.mark.full
-def test_a_saved_plan_that_replaces_is_mended(pipeline, backend):
+def test_the_steps_after_a_killed_replacement_leave_the_state_as_it_is(pipeline, backend):
     pipeline.add("net", backend.config + UUID)
     pipeline.core("net", APPLY)
     (pipeline.checkout / "net/slow.tf").write_text(SLOW_CALL % 600)
     pipeline.core("net", "init")
     pipeline.core("net", "plan -replace='random_uuid.a[0]' -out=saved")
     left = kill_core(pipeline, "apply saved", ("Creation complete", 1), ("Creating...", 2))
-    [new] = [one for one in left["changes"] if (one["status"], one["action"]) == ("finished", "create")]
-    assert "1 to import, 1 to add, 0 to change, 0 to destroy" in pipeline.follow("")
-    pipeline.core("net", f"{APPLY} -target=random_uuid.a")
-    assert (new["address"], new["id"]) in pipeline.recorded("net")
+    assert left["counts"]["finished"] == 2
+    before = pipeline.recorded("net")
+    assert "0 to destroy" in pipeline.follow("")
+    assert pipeline.recorded("net") == before
 
 
 @pytest.mark.full
@@ -46,6 +46,13 @@ def test_a_killed_destroy_is_planned_again_as_a_destroy(pipeline, backend):
     assert {one["action"] for one in left["changes"]} == {"delete"}
     assert "unrecorded_resource" not in [one["kind"] for one in pipeline.incidents()[0]["hazards"]]
     assert "0 to add" in pipeline.follow("")
+
+
+def test_a_killed_destroy_of_one_target_is_planned_again_for_that_target_alone(pipeline):
+    pipeline.add("net", UUID + 'resource "time_sleep" "wait" { destroy_duration = "600s" }\n')
+    pipeline.core("net", APPLY)
+    kill_core(pipeline, "destroy -auto-approve -target time_sleep.wait", ("Destroying...", 1))
+    assert "0 to add, 0 to change, 1 to destroy" in pipeline.follow("")
 
 
 @pytest.mark.full

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from tfcoroner.diagnosis.recovery.commands import REPLACED_MARK, has_import_blocks
+from tfcoroner.diagnosis.recovery.commands import has_import_blocks
 from tfcoroner.diagnosis.recovery.import_ids import why_id_will_not_do
 from tfcoroner.diagnosis.wording import program
 from tfcoroner.logs.names import resource_type
@@ -52,8 +52,6 @@ def render_imports(recovery: FullRecovery, tool: str | None, version: str | None
         lines = _block(address, resource_id) if as_blocks else _command(address, resource_id, tool)
         if doubt:
             lines = [f"# {line}" for line in (*map(printable, doubt), *lines)]
-        elif old:
-            lines.insert(0, f"{REPLACED_MARK}{address}")
         parts.append("\n".join(lines))
     return "\n\n".join(parts) + "\n"
 
@@ -91,15 +89,9 @@ def _doubt(change: ResourceChange, old: ResourceChange | None, until: str | None
         reasons.append("Part of this looked like a secret, and was removed. The job's own log has it.")
     elif not (_ADDRESS.fullmatch(change.address) and f"{change.address}{change.id}".isprintable()):
         reasons.append("The address or the ID cannot be written here as it was printed.")
-    if old and old.status == "finished":
-        if reasons:
-            reasons.append("If the state still has its destroyed predecessor, `state rm` that first.")
-    elif old or change.doubt == "replaces":
-        predecessor = f"the old object, {old.id}," if old and old.id else "the old object,"
-        reasons.append(
-            f"It replaces another. If `state show` still has {predecessor} `state rm` that first,"
-            " and delete it by hand."
-        )
+    if (old.status != "finished") if old else change.doubt == "replaces":
+        predecessor = f"the old object, {old.id}," if old and old.id else "the old object"
+        reasons.append(f"It replaces another. Check whether {predecessor} still exists.")
     return reasons
 
 

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -10,11 +9,11 @@ from msgspec import Struct
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.wording import argument, program, version_tuple
 
-REPLACED_MARK = "# replaced: "
-"""Begins a line of the imports' file that names an address whose old object was destroyed."""
 UNNAMED_LOG = ("--log", "JOB_LOG")
 _OWN_OPTIONS = ("--log", "--unit", "--remote", "--state-dir", "--config")
 _VARIABLE_FILE = re.compile(r"\0--?var-file[=\0]([^\0]+)")
+_NARROWING_FLAG = re.compile(r"\0--?((?:target|exclude)(?:-file)?)[=\0]([^\0]+)")
+_REFRESH_ONLY = re.compile(r"\0--?refresh-only(?:=true)?(?![^\0])")
 
 
 def has_import_blocks(tool: str | None, version: str | None) -> bool:
@@ -30,6 +29,8 @@ class Workplace(Struct, kw_only=True):
     workspace: str | None = None
     under_terragrunt: bool = False
     variable_files: list[str] = []
+    narrowing: list[str] = []
+    """The flags that kept the run to a part of the configuration, quoted for a shell."""
     destroys: bool = False
     source: list[str] = []
     """The arguments with which `tfcoroner recover` finds this run."""
@@ -42,6 +43,7 @@ class Workplace(Struct, kw_only=True):
             place.under_terragrunt = "/.terragrunt-cache/" in (context.folder or "") or any(
                 ancestor.comm == "terragrunt" for ancestor in context.ancestors
             )
+            place.narrowing = _narrowing_flags("\0".join(context.run.command_line))
             # Terragrunt adds its own again.
             words = [] if place.under_terragrunt else context.run.command_line
             place.variable_files = _VARIABLE_FILE.findall("\0".join(words))
@@ -58,19 +60,13 @@ class Workplace(Struct, kw_only=True):
         return self._inside(f"{self._workspace}{program(self.tool)} {words}")
 
     def plan(self, *options: str) -> str:
-        return self.core(" ".join(["plan", *options, *self._variables]))
+        return self.core(" ".join(["plan", *options, *self.narrowing, *self._variables]))
 
     def recover(self) -> str:
         return f"tfcoroner recover {source_words(self.source)}"
 
     def write_imports(self) -> str:
         return f"tfcoroner recover --imports {self._imports_path} {source_words(self.source)}"
-
-    def forget_replaced(self) -> str:
-        """It reads the file, so that it forgets only what is then imported."""
-        addresses = f"sed -n 's/^{REPLACED_MARK}//p' {self._imports_path}"
-        forget = shlex.quote(self.core('state rm "$@"'))
-        return f"{addresses} | xargs -r -d '\\n' sh -c {forget} sh"
 
     def run_imports(self) -> str:
         return self._inside(" ".join([f"{self._workspace}sh {self.imports_file}", *self._variables]))
@@ -99,6 +95,15 @@ class Workplace(Struct, kw_only=True):
 
     def _inside(self, command: str) -> str:
         return f"(cd {self._folder} && {command})" if self._folder else command
+
+
+def _narrowing_flags(words: str) -> list[str]:
+    """A value that was not kept becomes a placeholder, so that the plan is never wider than the run was."""
+    flags = [
+        f"-{flag}={argument(value, 'FILE' if flag.endswith('-file') else 'ADDRESS')}"
+        for flag, value in _NARROWING_FLAG.findall(words)
+    ]
+    return [*flags, "-refresh-only"] if _REFRESH_ONLY.search(words) else flags
 
 
 def source_words(source: Sequence[str]) -> str:

@@ -82,15 +82,6 @@ def _imports(left: Aftermath, place: Workplace) -> Iterator[Step]:
     kind = "block" if has_import_blocks(place.tool, place.version) else "command"
     text = f"Write the import {kind}s. Any that is in doubt is commented out, with the reason."
     yield Step(text=text, command=place.write_imports())
-    if any(
-        one.action == "delete" and one.status == "finished" and one.address in finished
-        for one in left.changes
-    ):
-        text = (
-            "Have the state forget the objects that were destroyed and made anew, or their imports are"
-            " skipped. If it finds none to forget, go on."
-        )
-        yield Step(text=text, command=place.forget_replaced())
     if finished and kind == "command":
         yield Step(text="Import them.", command=place.run_imports())
 

@@ -28,6 +28,7 @@ _VALUES = {
     **dict.fromkeys(("target", "replace", "exclude"), rf"{ADDRESS}|module\.[\w.-]+"),
     **dict.fromkeys(("chdir", "var-file", "out", "state", "state-out", "backup", "plugin-dir"), _ANY_PATH),
     **dict.fromkeys(("generate-config-out", "config", "filter", "test-directory"), _ANY_PATH),
+    **dict.fromkeys(("target-file", "exclude-file"), _ANY_PATH),
     "backend-config": _PATH,
     "var": "",
     "from-module": "",
