@@ -11,7 +11,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["tfcoroner"]):
-    from tfcoroner.logs.kernel import OomAssembler, parse_userspace_kill
+    from tfcoroner.logs.system.kernel import OomAssembler, parse_userspace_kill
 
 FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
 

@@ -12,13 +12,13 @@ import atheris
 import msgspec
 
 with atheris.instrument_imports(include=["tfcoroner"]):
-    from tfcoroner.diagnosis.detect.saved import detect
+    from tfcoroner.diagnosis.detect.saved.detect import detect
     from tfcoroner.diagnosis.explain import explain
-    from tfcoroner.diagnosis.shorten import shorten
-    from tfcoroner.logs.gotrace import parse_trace
+    from tfcoroner.diagnosis.wording.shorten import shorten
+    from tfcoroner.logs.go.traces import parse_trace
     from tfcoroner.logs.scan import scan_log
     from tfcoroner.model.verdict import Verdict
-    from tfcoroner.outlets.terminal import render_verdict
+    from tfcoroner.outlets.text.terminal import render_verdict
 
 CASES = Path(__file__).parent.parent / "tests" / "fixtures" / "cases"
 SEED_BYTES = 2500

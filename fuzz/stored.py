@@ -16,8 +16,8 @@ import atheris
 with atheris.instrument_imports(include=["tfcoroner"]):
     from tfcoroner.errors import UserError
     from tfcoroner.outlets.delivery.object_store import Location
-    from tfcoroner.outlets.table import render_details, render_table
-    from tfcoroner.outlets.terminal import render_verdict
+    from tfcoroner.outlets.text.table import render_details, render_table
+    from tfcoroner.outlets.text.terminal import render_verdict
     from tfcoroner.settings import Settings
     from tfcoroner.store import record
     from tfcoroner.store.query import FILTER_NAMES, Filters, Position

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support.daemon import Daemon
-from tests.support.scene import Scene
+from tests.support.run_fixture import RunFixture
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def shared_daemon(tmp_path_factory):
 
 @pytest.fixture
 def scene(shared_daemon, tmp_path):
-    made = Scene(shared_daemon, tmp_path)
+    made = RunFixture(shared_daemon, tmp_path)
     yield made
     with contextlib.suppress(ProcessLookupError):
         os.killpg(made.core.pid, signal.SIGKILL)

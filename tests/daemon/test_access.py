@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfcoroner.host.procfs import Stat
 from tfcoroner.model.run_record import Ancestor
-from tfcoroner.recording.access import RECENT_SECONDS, Caller, Match, Ticket
+from tfcoroner.recording.access import RECENT_SECONDS, Caller, JobIdentity, Match
 
 PLACE = {"uid": 1000, "container": None, "mounts": "mnt:[1]"}
 NAMED = {"job_instance": "seven"}
@@ -44,7 +44,7 @@ WORKER = [Ancestor(pid=5, start_ticks=5, parent_pid=1, comm="Runner.Worker", in_
     ],
 )
 def test_a_match(run, asker, tree, match):
-    ticket = Ticket(
+    ticket = JobIdentity(
         **PLACE,
         ancestors=[],
         job_instance=None,

@@ -10,7 +10,7 @@ from tests.support import toolchain
 from tests.support import workspace as configs
 from tests.support.daemon import Daemon, provider_in_call, wait_for, wait_for_text
 from tests.support.plugins import truncated_time_provider
-from tests.support.scene import Scene
+from tests.support.run_fixture import RunFixture
 from tests.support.workspace import APPLY, SLOW_CALL
 
 WAITS_AT_GATE = 'resource "null_resource" "a" {\n  provisioner "local-exec" { command = "cat gate" }\n}\n'
@@ -74,7 +74,7 @@ def test_a_limit_on_the_process_is_named_with_the_size_that_was_refused(scene, o
 
 def test_a_trace_that_comes_after_the_incident_is_final_corrects_it_and_is_not_counted_again(tmp_path):
     with Daemon(tmp_path / "daemon", command=FINAL_AT_ONCE) as daemon:
-        scene = Scene(daemon, tmp_path)
+        scene = RunFixture(daemon, tmp_path)
         os.mkfifo(tmp_path / "gate")
         # The panic waits for the provisioner to begin, which core would otherwise never start.
         panic = configs.PROVIDER_PANIC.replace("min = 0", "min = length(local_file.started.id) * 0")

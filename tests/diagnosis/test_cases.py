@@ -18,8 +18,8 @@ from tests.support.diagnosis import (
     diagnose_by_unit,
     essence,
 )
-from tfcoroner.logs.lines import Blocks
 from tfcoroner.logs.scan import Scanner, scan_log
+from tfcoroner.logs.syntax.lines import Blocks
 
 NOISE = (
     "",

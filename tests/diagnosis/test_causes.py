@@ -8,15 +8,15 @@ import pytest
 
 from tests.support.diagnosis import CASES, REPORTED_CASES, diagnose
 from tfcoroner.diagnosis import causes
-from tfcoroner.outlets.terminal import render_verdict
+from tfcoroner.outlets.text.terminal import render_verdict
 
 RECIPES = Path(__file__).parents[2] / "docs" / "contributing" / "extending.md"
 IMPORTS = """
-from tfcoroner.diagnosis.advice import victim_name
+from tfcoroner.diagnosis.wording.advice import victim_name
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Killed
-from tfcoroner.diagnosis.wording import sentence
+from tfcoroner.phrases import sentence
 """
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tfcoroner.logs.kernel import OomAssembler, parse_userspace_kill
+from tfcoroner.logs.system.kernel import OomAssembler, parse_userspace_kill
 
 RECORDINGS = Path(__file__).parent.parent / "fixtures" / "kernel"
 SIZES = "total-vm:900000kB, anon-rss:2048kB, file-rss:0kB, shmem-rss:0kB, UID:0 pgtables:8kB oom_score_adj:0"

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from tests.support.diagnosis import diagnose
-from tfcoroner.diagnosis.shorten import shorten
-from tfcoroner.logs.gotrace import parse_trace
-from tfcoroner.logs.lines import MAX_LINE
+from tfcoroner.diagnosis.wording.shorten import shorten
+from tfcoroner.logs.go.traces import parse_trace
 from tfcoroner.logs.scan import scan_log
+from tfcoroner.logs.syntax.lines import MAX_LINE
 
 KILN = "2021-05-04T08:00:00.000Z [DEBUG] provider.terraform-provider-kiln_v2.0.1_x5: "
 OWN_FRAME = "example.org/acme/terraform-provider-kiln/kiln.resourcePotRead(0xc000010000, 0x0)"

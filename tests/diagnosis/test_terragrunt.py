@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import toolchain, workspace
 from tests.support.diagnosis import diagnose_by_unit
-from tfcoroner.outlets.terminal import render_verdict
+from tfcoroner.outlets.text.terminal import render_verdict
 
 BEGUN = "kiln_pot.a: Creating..."
 DONE = f"{BEGUN}\nkiln_pot.a: Creation complete after 1s [id=1]\nApply complete! Resources: 1 added."

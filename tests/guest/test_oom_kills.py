@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.guest_runner import CORE_HOG, GATED, LIMIT_BYTES, LIMITED, MACHINE_HOG, PLAN, PROVIDER_HOG
 from tests.support.pages import sections
-from tfcoroner.diagnosis.wording import size
+from tfcoroner.phrases import size
 
 pytestmark = pytest.mark.guest
 

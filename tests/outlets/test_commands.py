@@ -16,7 +16,7 @@ from tests.support.incidents import attachments, incident
 from tests.support.stores import fill, ids, tfcoroner
 from tfcoroner.cli import main
 from tfcoroner.model.incident import History
-from tfcoroner.outlets.bundle import bundle_bytes
+from tfcoroner.outlets.bundle.archive import bundle_bytes
 from tfcoroner.outlets.delivery.bucket import Bucket
 from tfcoroner.settings import Settings
 

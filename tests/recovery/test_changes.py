@@ -5,7 +5,13 @@ import tracemalloc
 
 import pytest
 
-from tfcoroner.logs.changes import MAX_CHANGES, MAX_IN_FLIGHT, OUTPUT_LOST, TOO_MANY_AT_ONCE, ChangeReader
+from tfcoroner.logs.terraform.changes import (
+    MAX_CHANGES,
+    MAX_IN_FLIGHT,
+    OUTPUT_LOST,
+    TOO_MANY_AT_ONCE,
+    ChangeReader,
+)
 
 ODD = r'module.m["a]b"].random_uuid.Üp["q\"x: Creating... $${x}\\"]'
 OUTPUT = f"""\

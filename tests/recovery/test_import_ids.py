@@ -7,9 +7,9 @@ import pytest
 from tests.support import toolchain
 from tests.support.cloud import AWS
 from tests.support.workspace import APPLY, Workspace
-from tfcoroner.diagnosis.recovery.import_ids import why_id_will_not_do
-from tfcoroner.logs.changes import ChangeReader
-from tfcoroner.logs.names import resource_type
+from tfcoroner.logs.syntax.names import resource_type
+from tfcoroner.logs.terraform.changes import ChangeReader
+from tfcoroner.recovery.import_ids import why_id_will_not_do
 
 POLICY = 'jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "sts:*", %s }] })'
 API = "rest_api_id = aws_api_gateway_rest_api.a.id"

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from tests.support.workspace import Workspace
-from tfcoroner.diagnosis.recovery.commands import Workplace
 from tfcoroner.model.recovery import FullRecovery, ResourceChange
 from tfcoroner.outlets.imports import render_imports
+from tfcoroner.recovery.commands import Workplace
 
 AWKWARD = [
     'a"b\\',

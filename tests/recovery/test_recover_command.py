@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from tests.support.incidents import incident
 from tests.support.stores import open_store
 from tfcoroner.cli import main
-from tfcoroner.diagnosis.detect.saved import detect
-from tfcoroner.diagnosis.recovery.steps import recovery
+from tfcoroner.diagnosis.detect.saved.detect import detect
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.next_run import LockHolder
 from tfcoroner.model.recovery import RECOVERY_JSON
-from tfcoroner.outlets.bundle import bundle_bytes
+from tfcoroner.outlets.bundle.archive import bundle_bytes
 from tfcoroner.outlets.delivery.bucket import Bucket
+from tfcoroner.recovery.steps import recovery
 from tfcoroner.settings import Settings
 
 KILLED = """aws_vpc.main: Creating...

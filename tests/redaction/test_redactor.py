@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.outlets.reports import samples
 from tests.redaction.samples import (
     CORE_LINE,
     DUMP_END,
@@ -15,7 +16,6 @@ from tests.redaction.samples import (
     SECRET,
     redactor_for,
 )
-from tests.reports import samples
 from tfcoroner.model.verdict import Evidence
 from tfcoroner.redaction.batch import Batch
 from tfcoroner.redaction.needles import Needles

@@ -14,7 +14,7 @@ from tests.support import toolchain
 from tests.support.cloud import AWS
 from tests.support.daemon import descendants, wait_for
 from tests.support.go_programs import parked_in_dump, parked_in_reading, parked_provider, reader_of
-from tests.support.scene import BINARIES
+from tests.support.run_fixture import BINARIES
 from tests.support.workspace import APPLY, Workspace
 from tfcoroner.stacks.reading import NoStacksError
 

@@ -12,7 +12,7 @@ from tests.support import toolchain
 from tests.support.cloud import AWS, Cloud
 from tests.support.daemon import Daemon, wait_for
 from tests.support.hangs import KINDS, Hang, bad_endpoint, hang
-from tests.support.scene import BINARIES
+from tests.support.run_fixture import BINARIES
 from tests.support.workspace import Workspace
 
 pytestmark = pytest.mark.timeout(600)

@@ -11,7 +11,7 @@ from tests.support.json_subset import assert_holds
 from tests.support.replay import Replay
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
-from tfcoroner.outlets.bundle import bundle_bytes
+from tfcoroner.outlets.bundle.archive import bundle_bytes
 from tfcoroner.settings import Settings
 from tfcoroner.tracking import resume
 

@@ -192,7 +192,7 @@ class Daemon:
 
     def settle(self):
         """Waits until every run that has ended is judged and stored."""
-        from tfcoroner.daemon.protocol import Request, ask
+        from tfcoroner.daemon.socket.protocol import Request, ask
 
         ask(self.socket, Request(action="explain"), 60)
 

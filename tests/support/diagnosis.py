@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from tfcoroner.cli.saved_input import SavedInput
-from tfcoroner.cli.saved_verdict import verdict_of
-from tfcoroner.diagnosis.detect import saved
+from tfcoroner.diagnosis.detect.saved import detect as saved
 from tfcoroner.diagnosis.explain import explain, opens_an_incident
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.recording.keeping import judge
+from tfcoroner.saved.inputs import SavedInput
+from tfcoroner.saved.verdict import verdict_of
 from tfcoroner.settings import Settings
 
 CASE_FOLDER = Path(__file__).parent.parent / "fixtures" / "cases"

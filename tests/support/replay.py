@@ -12,7 +12,7 @@ from tfcoroner.model.run_record import STDERR, STDOUT, ProcessRecord, RunContext
 from tfcoroner.settings import Settings
 from tfcoroner.tracking.buffers import StreamLog
 from tfcoroner.tracking.logs import RunLogs
-from tfcoroner.tracking.machine import RunSetup, Sighting
+from tfcoroner.tracking.machine import RunSetup, SeenProcess
 from tfcoroner.tracking.tracker import Tracker
 
 PROVIDER = "terraform-provider-local_v2.9.0"
@@ -42,7 +42,7 @@ class FakeMachine:
             started=time,
             last_alive=time,
         )
-        self.living[pid] = Sighting(process=process, argv=[name, *argv])
+        self.living[pid] = SeenProcess(process=process, argv=[name, *argv])
 
     def identify(self, pid, time, cores, any_name=False):
         found = self.living.get(pid) or self.zombies.get(pid)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.replay import PROVIDER, Replay
 from tfcoroner.host.containers import container_of
-from tfcoroner.logs.kubelet import KubeletLog
+from tfcoroner.logs.system.kubelet import KubeletLog
 from tfcoroner.model.events import DaemonLine, Exit, Signal
 from tfcoroner.model.run_record import Ancestor
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.diagnosis import incident_verdict
 from tests.support.replay import Replay
-from tfcoroner.diagnosis.detect.live import detect
+from tfcoroner.diagnosis.detect.live.detect import detect
 from tfcoroner.host.cgroups import parse_membership
 from tfcoroner.model.events import Exec, Exit, Output, Signal
 from tfcoroner.sources.journal import parse_entry

@@ -16,7 +16,7 @@ import pytest
 from tests.support.daemon import descendants, wait_for
 from tests.support.workspace import APPLY, Workspace
 from tests.wrap.jobs import patched
-from tfcoroner.wrap.descriptors import is_ready
+from tfcoroner.wrap.relay.descriptors import is_ready
 
 
 def unread(pipe):

@@ -36,8 +36,8 @@ def command(
     Example:
       tfcoroner bundle -o incident.tar.gz
     """
-    from tfcoroner.outlets.bundle import bundle_bytes
-    from tfcoroner.outlets.bundle_folder import bundle_path, write_bundle
+    from tfcoroner.outlets.bundle.archive import bundle_bytes
+    from tfcoroner.outlets.bundle.folder import bundle_path, write_bundle
     from tfcoroner.store.reader import StoreReader
 
     if output == "-" and sys.stdout.isatty():

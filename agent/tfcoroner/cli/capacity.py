@@ -53,7 +53,7 @@ def command(
     if as_json:
         echo_json(ranking.public())
     elif ranking.root_modules:
-        from tfcoroner.outlets.history_tables import render_capacity
+        from tfcoroner.outlets.text.history_tables import render_capacity
 
         echo_text(render_capacity(ranking.root_modules))
     else:

@@ -25,11 +25,11 @@ def command(files: tuple[str, ...], as_json: bool) -> None:
       sudo dmesg | tfcoroner diagnose job.log -
     """
     from tfcoroner.cli.own_secrets import redactor_for_saved_logs
-    from tfcoroner.cli.saved_input import log_source, read_saved
-    from tfcoroner.cli.saved_verdict import verdict_of
-    from tfcoroner.diagnosis.shorten import shorten
+    from tfcoroner.diagnosis.wording.shorten import shorten
     from tfcoroner.logs.scan import scan_log
-    from tfcoroner.outlets.terminal import render_verdict, wants_colour
+    from tfcoroner.outlets.text.terminal import render_verdict, wants_colour
+    from tfcoroner.saved.inputs import log_source, read_saved
+    from tfcoroner.saved.verdict import verdict_of
 
     verdict = verdict_of(read_saved(files, partial(scan_log, by_unit=True)), log_source(files))
     verdict = shorten(redactor_for_saved_logs().struct(verdict))

@@ -31,10 +31,10 @@ def command(
     Example:
       sudo tfcoroner doctor
     """
-    from tfcoroner.daemon.protocol import Request, ask
+    from tfcoroner.daemon.socket.protocol import Request, ask
     from tfcoroner.doctor import runners, service, sources
     from tfcoroner.doctor.check import Check
-    from tfcoroner.outlets.terminal import printable, wants_colour
+    from tfcoroner.outlets.text.terminal import printable, wants_colour
 
     try:
         settings = load_settings(config, {"without": without, "state_dir": state_dir}, as_client=True)

@@ -24,9 +24,9 @@ def command(as_json: bool, bundle_dir: Path | None, config: Path | None, state_d
     Example:
       terraform apply || { status=$?; tfcoroner explain; exit $status; }
     """
-    from tfcoroner.daemon.protocol import PATIENCE_SECONDS, Request, ask
-    from tfcoroner.outlets.bundle_folder import save_bundle
-    from tfcoroner.outlets.ci_notes import announce, announce_notice
+    from tfcoroner.daemon.socket.protocol import PATIENCE_SECONDS, Request, ask
+    from tfcoroner.outlets.bundle.folder import save_bundle
+    from tfcoroner.outlets.ci.notes import announce, announce_notice
 
     settings = load_settings(config, {"state_dir": state_dir}, as_client=True)
     request = Request(action="explain", bundles=bool(bundle_dir), working_tree=_working_tree())

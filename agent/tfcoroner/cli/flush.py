@@ -20,7 +20,7 @@ def command(config: Path | None, state_dir: str | None) -> None:
     Example:
       tfcoroner flush && poweroff
     """
-    from tfcoroner.daemon.protocol import PATIENCE_SECONDS, Request, ask
+    from tfcoroner.daemon.socket.protocol import PATIENCE_SECONDS, Request, ask
 
     settings = load_settings(config, {"state_dir": state_dir}, as_client=True)
     reply = ask(settings.daemon_socket, Request(action="flush"), settings.flush_seconds + PATIENCE_SECONDS)

@@ -50,7 +50,7 @@ def command(
         echo_json(page.public())
         return
     if page.incidents:
-        from tfcoroner.outlets.table import render_table
+        from tfcoroner.outlets.text.table import render_table
 
         echo_text(render_table(page.incidents, with_host=remote))
     elif not page.damaged:

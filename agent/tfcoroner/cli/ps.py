@@ -21,8 +21,8 @@ def command(as_json: bool, config: Path | None, state_dir: str | None) -> None:
     Example:
       sudo tfcoroner ps
     """
-    from tfcoroner.daemon.protocol import PATIENCE_SECONDS, Request, ask
-    from tfcoroner.outlets.live import render_live
+    from tfcoroner.daemon.socket.protocol import PATIENCE_SECONDS, Request, ask
+    from tfcoroner.outlets.text.live_runs import render_live
 
     settings = load_settings(config, {"state_dir": state_dir}, as_client=True)
     reply = ask(settings.daemon_socket, Request(action="ps"), PATIENCE_SECONDS)

@@ -67,7 +67,7 @@ def command(
 
 
 def _as_text(run: "RunRecovery") -> list[str]:
-    from tfcoroner.outlets.terminal import printable, render_notice, render_recovery
+    from tfcoroner.outlets.text.terminal import printable, render_notice, render_recovery
 
     heading = [f"Unit {printable(run.unit)}:"] if run.unit else []
     own = [render_recovery(run.recovery)] if run.recovery.steps or not run.notices else []
@@ -84,8 +84,8 @@ def _as_json(runs: "list[RunRecovery]") -> dict[str, object]:
 
 
 def _write_imports(runs: "list[RunRecovery]", output: str) -> None:
-    from tfcoroner.cli.saved_input import listed
     from tfcoroner.outlets.imports import render_imports
+    from tfcoroner.saved.inputs import listed
     from tfcoroner.settings import expand_home
 
     if len(runs) > 1:

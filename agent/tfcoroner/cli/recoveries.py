@@ -10,22 +10,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfcoroner.cli.own_secrets import redactor_for_saved_logs
-from tfcoroner.cli.saved_input import listed, log_source, read_saved
-from tfcoroner.cli.saved_verdict import detect_in
 from tfcoroner.cli.stored import open_reader
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.recovery.commands import source_words
-from tfcoroner.diagnosis.recovery.obstacle import obstacle
-from tfcoroner.diagnosis.recovery.steps import recovery
 from tfcoroner.errors import UserError
 from tfcoroner.host.ci import ci_job
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.recovery import ChangeCounts, FullRecovery, Recovery, Retry
-from tfcoroner.outlets.recovery import stored_recovery
+from tfcoroner.outlets.text.recovery import stored_recovery
 from tfcoroner.recording.next_run import earlier_deaths, read_recovery
+from tfcoroner.recovery.commands import source_words
+from tfcoroner.recovery.obstacle import obstacle
+from tfcoroner.recovery.steps import recovery
 from tfcoroner.redaction.changes import redact_changes
+from tfcoroner.saved.inputs import listed, log_source, read_saved
+from tfcoroner.saved.verdict import detect_in
 
 if TYPE_CHECKING:
     from tfcoroner.outlets.delivery.bucket import BucketReader

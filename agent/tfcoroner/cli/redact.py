@@ -62,7 +62,7 @@ def _outlined(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _read_input() -> Iterator[bytes]:
     """Reads whatever has arrived, so that a slow writer's lines are not held up."""
-    from tfcoroner.cli.saved_logs import archive_kind
+    from tfcoroner.saved.files import archive_kind
 
     chunk = os.read(0, _READ_BYTES)
     if what := archive_kind(chunk):

@@ -9,7 +9,7 @@ from tfcoroner.errors import UserError
 
 def echo_text(text: str) -> None:
     """Defused, since any command may be run in a CI job."""
-    from tfcoroner.outlets.ci_commands import defuse
+    from tfcoroner.outlets.ci.commands import defuse
 
     echo_bytes([f"{defuse(text)}\n".encode(sys.stdout.encoding, "replace")])
 
@@ -19,7 +19,7 @@ def echo_json(value: object) -> None:
 
     import msgspec
 
-    from tfcoroner.outlets.ci_commands import defuse_json
+    from tfcoroner.outlets.ci.commands import defuse_json
 
     # As ASCII, since a terminal obeys some control characters that JSON need not escape.
     echo_text(defuse_json(json.dumps(msgspec.to_builtins(value), indent=2)))

@@ -64,9 +64,9 @@ def command(
     Example:
       tfcoroner run --bundle-dir artifacts -- terraform apply -auto-approve
     """
-    from tfcoroner.wrap.command import say
-    from tfcoroner.wrap.handover import Options
-    from tfcoroner.wrap.relay import run
+    from tfcoroner.wrap.relay.command import say
+    from tfcoroner.wrap.relay.handover import Options
+    from tfcoroner.wrap.relay.main import run
 
     for flag, path, loss in (
         ("--bundle-dir", bundle_dir, "no bundle can be written"),

@@ -51,7 +51,7 @@ def command(
         echo_json(page.public())
         return
     if page.runs:
-        from tfcoroner.outlets.history_tables import render_runs
+        from tfcoroner.outlets.text.history_tables import render_runs
 
         echo_text(render_runs(page.runs, with_host=remote))
     else:

@@ -31,8 +31,8 @@ def command(
         echo_json(incident)
         return
 
-    from tfcoroner.outlets.table import render_details
-    from tfcoroner.outlets.terminal import render_verdict, wants_colour
+    from tfcoroner.outlets.text.table import render_details
+    from tfcoroner.outlets.text.terminal import render_verdict, wants_colour
 
     colour = wants_colour(sys.stdout)
     echo_text(f"{render_verdict(incident, colour=colour).rstrip()}\n\n{render_details(incident)}")

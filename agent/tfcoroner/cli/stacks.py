@@ -22,7 +22,7 @@ def command(as_json: bool, whole: bool, pid: int) -> None:
       sudo tfcoroner stacks "$(pgrep -nx terraform)"
     """
     from tfcoroner.conditions.on_request import look_on_request
-    from tfcoroner.outlets.stacks import owner, render_looks
+    from tfcoroner.outlets.text.stacks import owner, render_looks
 
     looks = look_on_request(pid)
     if not any(look.stacks for look in looks):

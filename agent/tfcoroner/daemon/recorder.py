@@ -9,15 +9,15 @@ from functools import partial
 
 import msgspec
 
-from tfcoroner.daemon.historian import Historian
-from tfcoroner.daemon.remarks import Remarks
+from tfcoroner.daemon.failure_notes import FailureNotes
+from tfcoroner.daemon.history_worker import HistoryWorker
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import History, Incident
 from tfcoroner.model.run_record import RunRecord, Snapshot
 from tfcoroner.model.verdict import Missing
 from tfcoroner.outlets.delivery import Delivery
 from tfcoroner.outlets.metrics import Metrics
-from tfcoroner.recording.access import Tickets
+from tfcoroner.recording.access import JobIdentities
 from tfcoroner.recording.faults import contained
 from tfcoroner.settings import Settings
 from tfcoroner.store.writer import Store
@@ -41,10 +41,10 @@ class _Write(msgspec.Struct):
 
 class Recorder:
     def __init__(
-        self, settings: Settings, store: Store, metrics: Metrics, delivery: Delivery, historian: Historian
+        self, settings: Settings, store: Store, metrics: Metrics, delivery: Delivery, historian: HistoryWorker
     ) -> None:
-        self.tickets = Tickets()
-        self.remarks = Remarks(settings.state_path)
+        self.tickets = JobIdentities()
+        self.remarks = FailureNotes(settings.state_path)
         self._settings, self._store, self._metrics, self._delivery = settings, store, metrics, delivery
         self._historian = historian
         self._cases: dict[str, Incident] = {}
@@ -132,12 +132,12 @@ class Recorder:
         return self._chores.popleft() if self._chores else lambda: None
 
     def _record(self, snapshot: Snapshot) -> None:
-        from tfcoroner.diagnosis.detect.live import outcome
+        from tfcoroner.diagnosis.detect.live.detect import outcome
         from tfcoroner.diagnosis.explain import opens_an_incident
         from tfcoroner.recording import incident as compose
+        from tfcoroner.recording.history_record import End, entry_of
         from tfcoroner.recording.keeping import judge
-        from tfcoroner.recording.past_run import End, entry_of
-        from tfcoroner.recording.precedent import with_precedent
+        from tfcoroner.recording.past_runs import with_past_runs
         from tfcoroner.recording.recovery import with_last_recovery
 
         record = snapshot.record
@@ -150,7 +150,7 @@ class Recorder:
         snapshot, found = judge(snapshot, self._settings)
         incident, files = None, None
         if opens_an_incident(found):
-            found = with_precedent(found, snapshot, self._settings)
+            found = with_past_runs(found, snapshot, self._settings)
             known_id = earlier.id if earlier else None
             history = self._history(compose.draft(snapshot, found, known_id))
             draft = compose.draft(snapshot, found, known_id, history)

@@ -13,11 +13,11 @@ from functools import partial
 
 from tfcoroner import __version__
 from tfcoroner.daemon import supervision
-from tfcoroner.daemon.agent_socket import AgentSocket
-from tfcoroner.daemon.answers import Answers
 from tfcoroner.daemon.checkpoints import Checkpoints
-from tfcoroner.daemon.historian import Historian
+from tfcoroner.daemon.history_worker import HistoryWorker
 from tfcoroner.daemon.recorder import Recorder
+from tfcoroner.daemon.socket.handlers import RequestHandler
+from tfcoroner.daemon.socket.server import AgentSocket
 from tfcoroner.daemon.upkeep import Upkeep
 from tfcoroner.errors import UserError
 from tfcoroner.host import procfs
@@ -26,7 +26,7 @@ from tfcoroner.model.sources import PROC_EVENTS, SOURCES
 from tfcoroner.model.verdict import Role
 from tfcoroner.outlets.delivery import open_delivery
 from tfcoroner.outlets.http import HttpServer
-from tfcoroner.outlets.http.live import live_routes
+from tfcoroner.outlets.http.live_routes import live_routes
 from tfcoroner.outlets.metrics import LiveStats, Metrics
 from tfcoroner.recording.faults import contained
 from tfcoroner.recording.watcher import Watcher
@@ -58,17 +58,17 @@ class Service:
         )
         self._delivery = open_delivery(settings, self._metrics)
         resources.callback(self._delivery.stop)
-        self._historian = Historian(settings, self._metrics)
+        self._historian = HistoryWorker(settings, self._metrics)
         self._recorder = Recorder(settings, store, self._metrics, self._delivery, self._historian)
         self.report = self._recorder.report
         self._checkpoints = Checkpoints(store, self._recorder)
         self._watcher = Watcher(settings, Machine(settings), self, since=self._checkpoints.since)
         resources.callback(self._watcher.close)
         self._upkeep = Upkeep(store, self._recorder, self._metrics, self._server.tokens)
-        self._answers = Answers(
+        self._answers = RequestHandler(
             settings, self._watcher, self._recorder, self._delivery, self._historian, self._upkeep
         )
-        self._watcher.poller.register(self._answers.doorbell, select.EPOLLIN)
+        self._watcher.poller.register(self._answers.wake_up, select.EPOLLIN)
         self._answers.status.url = self._server.url
         self._agent = self._open_agent_socket()
         if self._agent:
@@ -127,7 +127,7 @@ class Service:
         ready = self._watcher.step(heartbeat)
         now = time.monotonic()
         with contained("serving"):
-            if self._answers.doorbell in ready:
+            if self._answers.wake_up in ready:
                 self._answers.run_errands()
             if self._agent and self._agent.fileno() in ready:
                 self._agent.accept()
@@ -158,7 +158,7 @@ class Service:
 
     def _ask_to_stop(self, *_: object) -> None:
         self._stopping = True
-        os.eventfd_write(self._answers.doorbell, 1)
+        os.eventfd_write(self._answers.wake_up, 1)
 
     def _open_agent_socket(self) -> AgentSocket | None:
         try:
@@ -201,5 +201,5 @@ def watch(settings: Settings) -> None:
 
 
 def _load_analysis() -> None:
-    for module in "recording.incident", "recording.precedent", "conditions.looker":
+    for module in "recording.incident", "recording.past_runs", "conditions.stack_job":
         importlib.import_module(f"tfcoroner.{module}")

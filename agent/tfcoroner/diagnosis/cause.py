@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.verdict import Layer
 
 if TYPE_CHECKING:

@@ -2,15 +2,15 @@
 
 import re
 
-from tfcoroner.diagnosis.advice import victim_name
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.signature import without_values
-from tfcoroner.diagnosis.trackers import Tracker, owner_of
-from tfcoroner.diagnosis.wording import argument, program, sentence, version_tuple
+from tfcoroner.diagnosis.wording.advice import victim_name
+from tfcoroner.diagnosis.wording.trackers import Tracker, owner_of
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Layer, Panic, Victim
+from tfcoroner.phrases import argument, program, sentence, version_tuple
 
 # A module's major version, vendoring and a closure's number all change between releases.
 _UNSTABLE = re.compile(r"\.(?:func|gowrap|deferwrap)\d+(?:\.\d+)*|\[\.\.\.\]|-fm$")

@@ -6,14 +6,18 @@ from tfcoroner.diagnosis.causes import cause_of
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed, Death, Interrupted
 from tfcoroner.diagnosis.hazards import hazards
-from tfcoroner.diagnosis.last_words import advice_on_the_wait, leading_sentences, missing_from_the_look
-from tfcoroner.diagnosis.missing import missing
-from tfcoroner.diagnosis.precedent_wording import going_back_steps
-from tfcoroner.diagnosis.process_wording import describe_end, describe_signal
-from tfcoroner.diagnosis.recovery.commands import UNNAMED_LOG
-from tfcoroner.diagnosis.recovery.steps import recovery
 from tfcoroner.diagnosis.signature import signature
+from tfcoroner.diagnosis.wording.last_words import (
+    advice_on_the_wait,
+    leading_sentences,
+    missing_from_the_look,
+)
+from tfcoroner.diagnosis.wording.missing import missing
+from tfcoroner.diagnosis.wording.past_runs import going_back_steps
+from tfcoroner.diagnosis.wording.processes import describe_end, describe_signal
 from tfcoroner.model.verdict import Evidence, Sender, Verdict
+from tfcoroner.recovery.commands import UNNAMED_LOG
+from tfcoroner.recovery.steps import recovery
 
 
 def opens_an_incident(found: Detection) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed
-from tfcoroner.diagnosis.wording import argument, product, program, sentence
 from tfcoroner.logs.errors.core_list import is_fixed_sentence, sentences
 from tfcoroner.logs.facts import Problem
+from tfcoroner.phrases import argument, product, program, sentence
 
 AdviceByKind = Mapping[str | None, Sequence[str]]
 """Templates for `advice_for`. The kind None serves for the kinds that are not listed."""

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.wording import argument, program, some
 from tfcoroner.model.verdict import Hazard, HazardKind
+from tfcoroner.phrases import argument, program, some
 
 MAX_REPLACEMENTS_NAMED = 3
 MAX_ORPHANS_NAMED = 20

@@ -5,13 +5,13 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterator
 
-from tfcoroner.daemon.protocol import Reply, Request, ask
-from tfcoroner.diagnosis.wording import size
+from tfcoroner.daemon.socket.protocol import Reply, Request, ask
 from tfcoroner.doctor.check import Check
 from tfcoroner.doctor.sources import start_fix
 from tfcoroner.errors import UserError
 from tfcoroner.outlets.http.listener import listen, tls_context
 from tfcoroner.outlets.secret_files import locate, read_secret
+from tfcoroner.phrases import size
 from tfcoroner.settings import Settings
 
 LOW_DISK_BYTES = 64 << 20

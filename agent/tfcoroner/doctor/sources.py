@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfcoroner.daemon.protocol import Reply
+from tfcoroner.daemon.socket.protocol import Reply
 from tfcoroner.doctor.check import Check
 from tfcoroner.host import cgroups, procfs
 from tfcoroner.model.sources import SOURCES

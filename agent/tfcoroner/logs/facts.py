@@ -4,8 +4,8 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
-from tfcoroner.logs.changes import ChangeList
-from tfcoroner.logs.gotrace import Trace
+from tfcoroner.logs.go.traces import Trace
+from tfcoroner.logs.terraform.changes import ChangeList
 from tfcoroner.model.kills import KillRecord
 from tfcoroner.model.programs import Tool
 from tfcoroner.model.providers import ProviderId

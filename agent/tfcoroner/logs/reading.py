@@ -5,8 +5,8 @@ from typing import Literal
 
 from tfcoroner.logs.errors.problems import Diagnostic
 from tfcoroner.logs.facts import Ending
-from tfcoroner.logs.gotrace import TraceReader
-from tfcoroner.logs.lines import Line
+from tfcoroner.logs.go.traces import TraceReader
+from tfcoroner.logs.syntax.lines import Line
 
 Reading = Diagnostic | TraceReader | Ending | Literal["progress", "stop", "crash", "system", "other"]
 """The error, trace or ending that the line is part of, or else its kind.

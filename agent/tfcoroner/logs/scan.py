@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tfcoroner.logs import records
+from tfcoroner.logs.bulk import BulkReader
 from tfcoroner.logs.errors import diagnostic
 from tfcoroner.logs.errors.problems import record_error
 from tfcoroner.logs.facts import MAX_ITEMS, LogFacts
-from tfcoroner.logs.gotrace import TraceReader
-from tfcoroner.logs.lines import Blocks, Line, Peeler, whole_words
-from tfcoroner.logs.output import OutputReader
+from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.reading import Listener, Reading
-from tfcoroner.logs.records import text_at
 from tfcoroner.logs.skipping import Skipper
-from tfcoroner.logs.stretches import Stretches
-from tfcoroner.logs.system_log import SystemLogReader
-from tfcoroner.logs.tflog import PLAIN_REQUEST, TfLogReader
-from tfcoroner.logs.units import UnitSorter
+from tfcoroner.logs.syntax import records
+from tfcoroner.logs.syntax.lines import Blocks, Line, PrefixStripper, whole_words
+from tfcoroner.logs.syntax.records import text_at
+from tfcoroner.logs.system.reader import SystemLogReader
+from tfcoroner.logs.terraform.output import OutputReader
+from tfcoroner.logs.terraform.tflog import PLAIN_REQUEST, TfLogReader
+from tfcoroner.logs.terraform.units import UnitSorter
 from tfcoroner.model.verdict import Evidence
 
 __all__ = ["LogFacts", "Scanner", "scan_log"]
@@ -82,8 +82,10 @@ class Scanner:
         self.facts = LogFacts(file=file)
         self._source = source
         self._number = 0
-        self._peeler = Peeler(lambda: any(one.output.is_quoting for one in self._open_streams.values()))
-        self._stretches = Stretches(self._quote)
+        self._peeler = PrefixStripper(
+            lambda: any(one.output.is_quoting for one in self._open_streams.values())
+        )
+        self._stretches = BulkReader(self._quote)
         self._units = UnitSorter(self.facts) if by_unit else None
         self._streams: dict[str, _Stream] = {}
         self._open_streams: dict[str, _Stream] = {}

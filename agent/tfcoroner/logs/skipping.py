@@ -6,8 +6,8 @@ Once something has begun, every line is read until it ends.
 
 import re
 
-from tfcoroner.logs.tflog import PLUGIN_MODULE
-from tfcoroner.logs.trace_start import FIRST_WORDS, MAY_START
+from tfcoroner.logs.go.trace_start import FIRST_WORDS, MAY_START
+from tfcoroner.logs.terraform.tflog import PLUGIN_MODULE
 
 WORDS = (
     # errors and traces

@@ -76,7 +76,7 @@ class Point(Struct, array_like=True):
     new_versions: list[Change]
 
 
-class Precedent(Struct, kw_only=True):
+class PastRunsSummary(Struct, kw_only=True):
     """What the history knows of a run that died."""
 
     last_good_version: str | None = None

@@ -165,9 +165,9 @@ class RunRecord(Struct, kw_only=True):
     pod_stop: PodStop | None = None
     unwatched: Literal["daemon_stopped", "machine_restarted"] | None = None
     """Why nobody saw the run end."""
-    has_company: bool = False
+    shares_output: bool = field(default=False, name="has_company")
     """Its logs may hold lines of another run, which it started or shares a file with."""
-    blind: dict[str, str] = {}
+    sources_down: dict[str, str] = field(default_factory=dict, name="blind")
     """The sources that were down, or lost events, at some time in the run, and why."""
 
     def ended_with_container(self, process: ProcessRecord) -> bool:

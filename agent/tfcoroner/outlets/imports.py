@@ -7,15 +7,15 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from tfcoroner.diagnosis.recovery.commands import has_import_blocks
-from tfcoroner.diagnosis.recovery.import_ids import why_id_will_not_do
-from tfcoroner.diagnosis.wording import program
-from tfcoroner.logs.names import resource_type
+from tfcoroner.logs.syntax.names import resource_type
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.recovery import FullRecovery, ResourceChange
-from tfcoroner.outlets.recovery import stored_recovery
-from tfcoroner.outlets.terminal import printable
+from tfcoroner.outlets.text.recovery import stored_recovery
+from tfcoroner.outlets.text.terminal import printable
+from tfcoroner.phrases import program
+from tfcoroner.recovery.commands import has_import_blocks
+from tfcoroner.recovery.import_ids import why_id_will_not_do
 from tfcoroner.redaction.spans import MARKER_START
 
 _KEY = r'"(?>[^"\\]|\\[nrt"\\]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*+"'

@@ -56,7 +56,7 @@ class Caller(Struct, kw_only=True):
         )
 
 
-class Ticket(Struct, kw_only=True):
+class JobIdentity(Struct, kw_only=True):
     uid: int | None
     ancestors: list[Ancestor]
     container: str | None
@@ -72,7 +72,7 @@ class Ticket(Struct, kw_only=True):
     was_run_again: bool = False
 
     @classmethod
-    def of(cls, record: RunRecord) -> "Ticket":
+    def of(cls, record: RunRecord) -> "JobIdentity":
         context, run = record.context, record.context.run
         in_job = [ancestor for ancestor in context.ancestors if ancestor.in_job]
         # Not the CI variables: a job could forge them to use up another's quota, or escape its own.
@@ -110,7 +110,7 @@ class Ticket(Struct, kw_only=True):
         is_in_tree = self.folder and working_tree and PurePosixPath(self.folder).is_relative_to(working_tree)
         return Match.SAME_TREE if can_read_files and is_in_tree else Match.UNPLACED
 
-    def is_repeated_by(self, later: "Ticket") -> bool:
+    def is_repeated_by(self, later: "JobIdentity") -> bool:
         return (self._place, self.folder, self.command) == (later._place, later.folder, later.command)
 
     @property
@@ -137,14 +137,14 @@ class Ticket(Struct, kw_only=True):
         return False
 
 
-class Tickets:
+class JobIdentities:
     """Who may ask about each recent incident. One thread changes it, and any may read it."""
 
     def __init__(self) -> None:
-        self._by_incident: dict[str, Ticket] = {}
+        self._by_incident: dict[str, JobIdentity] = {}
 
-    def issue(self, incident_id: str, record: RunRecord) -> Ticket:
-        ticket = self._by_incident[incident_id] = Ticket.of(record)
+    def issue(self, incident_id: str, record: RunRecord) -> JobIdentity:
+        ticket = self._by_incident[incident_id] = JobIdentity.of(record)
         if len(self._by_incident) > MAX_TICKETS:
             del self._by_incident[next(iter(self._by_incident))]
         return ticket
@@ -154,7 +154,7 @@ class Tickets:
 
     def note_run(self, record: RunRecord) -> None:
         """A runner reuses its folders, so only a command's latest run there can be the asking job's."""
-        later = Ticket.of(record)
+        later = JobIdentity.of(record)
         for ticket in self._by_incident.values():
             if ticket.died < record.processes[0].started and ticket.is_repeated_by(later):
                 ticket.was_run_again = True

@@ -10,15 +10,15 @@ import msgspec
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.explain import explain
-from tfcoroner.diagnosis.process_wording import describe_end, describe_signal
-from tfcoroner.diagnosis.shorten import shorten
+from tfcoroner.diagnosis.wording.processes import describe_end, describe_signal
+from tfcoroner.diagnosis.wording.shorten import shorten
 from tfcoroner.host import procfs
 from tfcoroner.model.attachment import KERNEL_LOG, MEMORY_COLUMNS, MEMORY_CSV, STACKS, Attachment
 from tfcoroner.model.events import signal_name
 from tfcoroner.model.incident import History, Host, Incident, Memory, Moment, Process, incident_id, rfc3339
 from tfcoroner.model.run_record import ProcessRecord, RunRecord, Sample, Snapshot
 from tfcoroner.model.sources import JOURNAL, KMSG
-from tfcoroner.outlets.stacks import for_incident, render_looks
+from tfcoroner.outlets.text.stacks import for_incident, render_looks
 from tfcoroner.recording.lock_holder import lock_holder
 from tfcoroner.recording.recovery import recovery_file
 from tfcoroner.redaction.excerpt import excerpt
@@ -43,8 +43,8 @@ def draft(
         started=clock(record.processes[0].started) if record.processes[0].parent_pid else None,
         exit_code=exit_code(record),
     )
-    if history and found.precedent:
-        history = msgspec.structs.replace(history, last_good_version=found.precedent.last_good_version)
+    if history and found.past_runs:
+        history = msgspec.structs.replace(history, last_good_version=found.past_runs.last_good_version)
     happened = (found.process and found.process.ended) or record.ended or snapshot.time
     last = found.last_look
     own_id = known_id or incident_id(happened + clock.offset, record.key)

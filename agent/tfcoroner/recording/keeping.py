@@ -6,7 +6,7 @@ A verdict quotes what it has read. One that has read only outlines can quote not
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.live import detect
+from tfcoroner.diagnosis.detect.live.detect import detect
 from tfcoroner.diagnosis.explain import opens_an_incident
 from tfcoroner.model.run_record import CapturedLog, Snapshot
 from tfcoroner.model.verdict import Missing

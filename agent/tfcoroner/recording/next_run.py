@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tfcoroner.diagnosis.recovery.next_run import existing_notice, is_of, lock_notice
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice, Obstacle
 from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery
-from tfcoroner.outlets.recovery import stored_recovery
+from tfcoroner.outlets.text.recovery import stored_recovery
+from tfcoroner.recovery.next_run import existing_notice, is_of, lock_notice
 from tfcoroner.store.query import Filters
 from tfcoroner.store.reader import StoreReader
 

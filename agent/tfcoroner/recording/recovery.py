@@ -6,13 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.recovery.steps import recovery
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.recovery import RECOVERY_JSON, Recovery
 from tfcoroner.model.run_record import Snapshot
 from tfcoroner.recording.lock_holder import lock_holder
+from tfcoroner.recovery.steps import recovery
 from tfcoroner.redaction.changes import redact_changes
 from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.store.reader import StoreReader

@@ -6,7 +6,7 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, cast
 
-from tfcoroner.conditions.lookout import Lookout
+from tfcoroner.conditions.monitor import ConditionMonitor
 from tfcoroner.model.events import Lost
 from tfcoroner.model.run_record import Snapshot
 from tfcoroner.model.sources import EBPF, PROC_EVENTS
@@ -49,7 +49,9 @@ class Watcher:
     ) -> None:
         self.machine = machine
         self.tracker = Tracker(settings, self.machine, self)
-        self.lookout = Lookout(settings, machine, self.tracker.runs, partial(log_fault, "reading stacks"))
+        self.lookout = ConditionMonitor(
+            settings, machine, self.tracker.runs, partial(log_fault, "reading stacks")
+        )
         self.report, self.process_started = sink.report, sink.process_started
         self.poller = select.epoll()
         self._sink = sink

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from heapq import merge
 
-from tfcoroner.logs.trace_start import MAY_START
+from tfcoroner.logs.go.trace_start import MAY_START
 from tfcoroner.redaction.http_fields import REQUEST_ID, header_fields
 from tfcoroner.redaction.pairs import FLAG_ENDS_LINE, NAMED_LINE, VALUE_KEY, value_after
 from tfcoroner.redaction.spans import Span, line_end

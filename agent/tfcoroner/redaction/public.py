@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tfcoroner.logs.progress_lines import PROGRESS_WORDS
+from tfcoroner.logs.terraform.progress_lines import PROGRESS_WORDS
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Call, Frame
 from tfcoroner.redaction.spans import Span, line_end

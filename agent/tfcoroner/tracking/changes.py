@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from tfcoroner.logs.changes import MAX_CHANGES, NOT_FOLLOWED, ChangeReader
+from tfcoroner.logs.terraform.changes import MAX_CHANGES, NOT_FOLLOWED, ChangeReader
 from tfcoroner.model.incident import rfc3339
 from tfcoroner.model.recovery import ResourceChange, SeenChanges
 from tfcoroner.model.run_record import STDERR

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Container
 
 from tfcoroner.host import cgroups
-from tfcoroner.logs.kernel import OomAssembler, parse_userspace_kill
+from tfcoroner.logs.system.kernel import OomAssembler, parse_userspace_kill
 from tfcoroner.model.events import DaemonLine, KernelLine, kernel_clock_slack
 from tfcoroner.model.kills import KillRecord
 from tfcoroner.model.programs import role_by_comm
@@ -162,7 +162,7 @@ class KillLedger:
         return None
 
     def _by_kernel_unnamed(self, run: RunRecord, process: ProcessRecord, ended: float) -> KillRecord | None:
-        if KMSG not in run.blind or self._kernel_named_another(ended):
+        if KMSG not in run.sources_down or self._kernel_named_another(ended):
             return None
         if record := _from_unit_line(run, _KERNEL_KILLED_IN_UNIT, ended, OomKill(killer="kernel")):
             return record

@@ -28,7 +28,7 @@ _CLOCK_TICK_SLACK = 0.02
 _BEFORE_FIRST_OUTPUT_SECONDS = 0.03
 
 
-class Sighting(Struct, kw_only=True):
+class SeenProcess(Struct, kw_only=True):
     process: ProcessRecord
     argv: list[str] = []
     program: str | None = None
@@ -51,7 +51,7 @@ class Machine:
 
     def identify(
         self, pid: int, time: float, cores: Container[int], *, any_name: bool = False
-    ) -> Sighting | None:
+    ) -> SeenProcess | None:
         """Core or a provider, as it is at or after `time`. `cores` is empty when no run is live."""
         # This runs for every exec on the machine, so it reads as little as it can.
         if not (cores or any_name or procfs.read(f"/proc/{pid}/comm", 16).startswith(COMM_PREFIXES)):
@@ -95,9 +95,9 @@ class Machine:
             started=procfs.started(stat.start_ticks),
             last_alive=time,
         )
-        return Sighting(process=process, argv=argv, program=program)
+        return SeenProcess(process=process, argv=argv, program=program)
 
-    def set_up(self, core: Sighting, *, late: bool) -> RunSetup:
+    def set_up(self, core: SeenProcess, *, late: bool) -> RunSetup:
         pid = core.process.pid
         late = late and time.monotonic() - core.process.started > _BEFORE_FIRST_OUTPUT_SECONDS
         environ, user, member = self.environ(pid), self.credentials(pid), cgroups.membership(pid)
@@ -120,7 +120,7 @@ class Machine:
 
     def describe(
         self,
-        core: Sighting,
+        core: SeenProcess,
         environ: Mapping[str, str] | None,
         member: cgroups.Membership | None,
         *,

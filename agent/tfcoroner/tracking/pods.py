@@ -4,7 +4,7 @@ from collections import deque
 from signal import SIGKILL
 
 from tfcoroner.host.containers import pod_uid
-from tfcoroner.logs.kubelet import KubeletLog
+from tfcoroner.logs.system.kubelet import KubeletLog
 from tfcoroner.model.events import DaemonLine
 from tfcoroner.model.pods import PodStop
 from tfcoroner.model.run_record import CANCEL_SIGNALS, RunRecord

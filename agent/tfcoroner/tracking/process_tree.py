@@ -31,8 +31,8 @@ def note_company(run: LiveRun, everyone: Iterable[LiveRun]) -> None:
     """Call it when a run begins, and when it opens another log."""
     for other in everyone:
         if other is not run and other.record.ended is None:
-            run.record.has_company |= run.logs.share_with(other.logs)
-            other.record.has_company |= other.logs.share_with(run.logs) or is_above(other, run)
+            run.record.shares_output |= run.logs.share_with(other.logs)
+            other.record.shares_output |= other.logs.share_with(run.logs) or is_above(other, run)
 
 
 def is_above(outer: LiveRun, inner: LiveRun, depth: int | None = None) -> bool:

@@ -35,4 +35,4 @@ def _end(record: RunRecord, booted_at: float | None, now: float) -> None:
         process.signals = []
     record.ended, record.unwatched = now, "machine_restarted"
     record.context.ancestors, record.unit_lines, record.job_cancelled = [], [], None
-    record.blind |= dict.fromkeys(SOURCES, WAS_DOWN)
+    record.sources_down |= dict.fromkeys(SOURCES, WAS_DOWN)

@@ -73,7 +73,7 @@ def resume(
         for process in gone:
             process.ended = process.ended or now
         run = run or _without_logs(record, settings)
-        run.record.blind |= dict.fromkeys((PROC_EVENTS, EBPF), WAS_DOWN)
+        run.record.sources_down |= dict.fromkeys((PROC_EVENTS, EBPF), WAS_DOWN)
         tracker.take_over(run, now)
         run.trouble(now)
 
@@ -151,7 +151,7 @@ def _run_of(victim: ProcessRecord, boot_id: str | None) -> RunRecord:
         context=RunContext(run=run),
         processes=[victim],
         ended=victim.ended,
-        blind=dict.fromkeys((PROC_EVENTS, EBPF), WAS_DOWN),
+        sources_down=dict.fromkeys((PROC_EVENTS, EBPF), WAS_DOWN),
     )
 
 

@@ -15,7 +15,7 @@ from tfcoroner.model.sources import EBPF
 from tfcoroner.model.stacks import Observed
 from tfcoroner.sources.ebpf.provider_stderr import ProviderStderr
 from tfcoroner.tracking.changes import RunChanges
-from tfcoroner.tracking.machine import Machine, RunSetup, Sighting
+from tfcoroner.tracking.machine import Machine, RunSetup, SeenProcess
 from tfcoroner.tracking.memory import add_sample, nearest_limit, raise_need, total_resident
 from tfcoroner.tracking.progress import Progress
 
@@ -40,7 +40,7 @@ def run_key(boot_id: str | None, pid: int, start_ticks: int) -> str:
 
 
 class LiveRun:
-    def __init__(self, record: RunRecord, setup: RunSetup, core: Sighting | None = None) -> None:
+    def __init__(self, record: RunRecord, setup: RunSetup, core: SeenProcess | None = None) -> None:
         self.record = record
         self.logs = setup.logs
         self.output = setup.logs.output
@@ -76,7 +76,9 @@ class LiveRun:
 
     @property
     def sees_output(self) -> bool:
-        return self.output.follows_stdout and not (self.logs.depends_on_ebpf and EBPF in self.record.blind)
+        return self.output.follows_stdout and not (
+            self.logs.depends_on_ebpf and EBPF in self.record.sources_down
+        )
 
     def forget_secrets(self) -> None:
         """Whatever could hold one goes with them."""
@@ -95,7 +97,7 @@ class LiveRun:
     def add(self, process: ProcessRecord) -> bool:
         record = self.record
         if len(self.alive) >= MAX_LIVE_PROCESSES:
-            record.blind["limits"] = f"The run had over {MAX_LIVE_PROCESSES} processes at once."
+            record.sources_down["limits"] = f"The run had over {MAX_LIVE_PROCESSES} processes at once."
             return False
         record.processes.append(process)
         self.alive[process.pid] = process
@@ -229,18 +231,18 @@ class LiveRun:
     def snapshot(self, now: float, *, final: bool) -> Snapshot:
         self.draft_at, self._drafted = NEVER, now
         self.logs.follow_files(now, FOLLOW_BYTES)
-        if EBPF in self.record.blind:
+        if EBPF in self.record.sources_down:
             self.logs.note_copying_stopped(now)
         record = self.copy_record()
         record.processes = list(map(self.copy_process, record.processes))
-        record.has_company |= self.output.is_mixed
+        record.shares_output |= self.output.is_mixed
         if not (self.output.has_gaps or self.output.is_mixed):
             record.resource_count = self.changes.resource_count
         snapshot = Snapshot(
             record=record, time=now, final=final, secrets=self.secrets, observed=self.observed
         )
         if self.troubled:
-            snapshot.logs, snapshot.missing = self.logs.capture(self.record.blind.get(EBPF))
+            snapshot.logs, snapshot.missing = self.logs.capture(self.record.sources_down.get(EBPF))
             snapshot.samples, snapshot.changes = list(self._samples), self.changes.snapshot()
         return snapshot
 
@@ -252,7 +254,7 @@ class LiveRun:
     def copy_record(self) -> RunRecord:
         record = copy.copy(self.record)
         record.processes = [copy.copy(process) for process in record.processes]
-        record.blind, record.counter_rises = dict(record.blind), list(record.counter_rises)
+        record.sources_down, record.counter_rises = dict(record.sources_down), list(record.counter_rises)
         record.most_at_once, record.provider_versions = (
             dict(record.most_at_once),
             dict(record.provider_versions),
@@ -274,7 +276,7 @@ class LiveRun:
         self.record.context = replace(context, run=replace(context.run, **facts))
 
 
-def new_run(machine: Machine, core: Sighting, setup: RunSetup) -> LiveRun:
+def new_run(machine: Machine, core: SeenProcess, setup: RunSetup) -> LiveRun:
     process = core.process
     key = run_key(machine.boot_id, process.pid, process.start_ticks)
     run = LiveRun(RunRecord(key=key, context=setup.context, processes=[process]), setup, core)

@@ -12,7 +12,7 @@ from tfcoroner.model.verdict import Role
 from tfcoroner.settings import Settings
 from tfcoroner.tracking.kills import KillLedger
 from tfcoroner.tracking.limits import MAX_RUNS, secrets_are_too_large, user_has_too_many
-from tfcoroner.tracking.machine import Machine, RunSetup, Sighting
+from tfcoroner.tracking.machine import Machine, RunSetup, SeenProcess
 from tfcoroner.tracking.missed import MissedProviders
 from tfcoroner.tracking.orphans import Orphans
 from tfcoroner.tracking.pods import PodLedger
@@ -77,7 +77,7 @@ class Tracker:
                 self.ledger.forget_report(event.source)
                 # eBPF counts its loss for each process, so one job's flood says nothing of another.
                 if event.source != EBPF:
-                    self._mark_blind(event.source, "losing events")
+                    self._mark_source_down(event.source, "losing events")
             case _:
                 self._about_a_process(event, now)
 
@@ -87,7 +87,7 @@ class Tracker:
             self.down.pop(source, None)
         else:
             self.down[source] = why_down
-            self._mark_blind(source, why_down)
+            self._mark_source_down(source, why_down)
 
     def notice(self, pid: int, time: float, now: float, *, late: bool = False) -> None:
         """Looks at a process that has called exec. With `late`, it did so some time ago."""
@@ -119,7 +119,7 @@ class Tracker:
     def take_over(self, run: LiveRun, now: float) -> None:
         """Follows a run that was set up elsewhere, or that a restart interrupted."""
         self.runs[run.record.key] = run
-        run.record.blind |= self.down
+        run.record.sources_down |= self.down
         for process in run.record.processes:
             self._table.follow(run, process)
         self._sampler.note_new_run(now)
@@ -175,7 +175,7 @@ class Tracker:
             record.container_ended = not self._machine.is_alive(init)
         self._pods.settle(record)
 
-    def _admit(self, sighting: Sighting, now: float, *, late: bool) -> None:
+    def _admit(self, sighting: SeenProcess, now: float, *, late: bool) -> None:
         process = sighting.process
         self._forget_if_shim(process.parent_pid or 0)
         parent = self._table.live(process.parent_pid)
@@ -201,7 +201,7 @@ class Tracker:
             self._admit(core, now, late=True)
         return self._table.live(pid)
 
-    def _start_run(self, core: Sighting, now: float, *, late: bool) -> bool:
+    def _start_run(self, core: SeenProcess, now: float, *, late: bool) -> bool:
         if len(self.runs) >= MAX_RUNS:
             return False
         run = new_run(self._machine, core, self._machine.set_up(core, late=late))
@@ -216,7 +216,7 @@ class Tracker:
         self._begin(run, now)
         return True
 
-    def begin(self, core: Sighting, setup: RunSetup, now: float) -> LiveRun:
+    def begin(self, core: SeenProcess, setup: RunSetup, now: float) -> LiveRun:
         run = new_run(self._machine, core, setup)
         self._begin(run, now)
         return run
@@ -352,9 +352,9 @@ class Tracker:
         elif len(process.signals) < MAX_SIGNALS:
             process.signals = [*process.signals, event]
 
-    def _mark_blind(self, source: str, why: str) -> None:
+    def _mark_source_down(self, source: str, why: str) -> None:
         for run in self.runs.values():
-            run.record.blind.setdefault(source, why)
+            run.record.sources_down.setdefault(source, why)
 
     def _wake_for(self, run: LiveRun) -> None:
         self.deadline = min(self.deadline, self._sampler.due, run.due)

@@ -2,8 +2,8 @@
 
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.failure_cause import FailureCause, in_its_place, said_by, target_of
-from tfcoroner.diagnosis.wording import sentence
 from tfcoroner.logs.facts import Problem, Reply
+from tfcoroner.phrases import sentence
 
 _NO_KNOWN_KIND = (
     "Act on the reason that is quoted. `TF_LOG=DEBUG TF_LOG_PATH=tf.log` records the calls behind it, "

@@ -1,6 +1,5 @@
 """The configuration or the command line is wrong."""
 
-from tfcoroner.diagnosis.advice import ANSWER_BEFOREHAND
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.failure_cause import (
     AdviceByKind,
@@ -10,8 +9,9 @@ from tfcoroner.diagnosis.failure_cause import (
     target_of,
 )
 from tfcoroner.diagnosis.signature import without_values
-from tfcoroner.diagnosis.wording import sentence, waiting_for_an_answer
+from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND
 from tfcoroner.logs.facts import Problem
+from tfcoroner.phrases import sentence, waiting_for_an_answer
 
 _ADVICE: AdviceByKind = {
     None: ("Correct the configuration{at}. `{tf} validate` finds the mistakes that need no values.",),

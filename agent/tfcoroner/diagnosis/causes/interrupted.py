@@ -1,14 +1,14 @@
 """The job was cancelled or timed out. That is an incident if it left something to mend, or ended a stall."""
 
-from tfcoroner.diagnosis.advice import ANSWER_BEFOREHAND, sent_by, time_given
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Interrupted
-from tfcoroner.diagnosis.stop_wording import STOPS
-from tfcoroner.diagnosis.trackers import Tracker
-from tfcoroner.diagnosis.wording import waiting_for_an_answer
+from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND, sent_by, time_given
+from tfcoroner.diagnosis.wording.stops import STOPS
+from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.events import signal_name
 from tfcoroner.model.incident import Incident
+from tfcoroner.phrases import waiting_for_an_answer
 
 
 class InterruptedCause(Cause[Interrupted]):

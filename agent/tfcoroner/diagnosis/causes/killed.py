@@ -1,15 +1,15 @@
 """A fatal signal, with no proof of an OOM kill."""
 
-from tfcoroner.diagnosis.advice import kernel_log_steps, sent_by, time_given, victim_name
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.fates import Killed, OomAlibi
-from tfcoroner.diagnosis.stop_wording import STOPS
-from tfcoroner.diagnosis.trackers import THE_RUNNER, Tracker
-from tfcoroner.diagnosis.wording import sentence
+from tfcoroner.diagnosis.detect.fates import Killed, NotOomReason
+from tfcoroner.diagnosis.wording.advice import kernel_log_steps, sent_by, time_given, victim_name
+from tfcoroner.diagnosis.wording.stops import STOPS
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
 from tfcoroner.model.incident import Incident
+from tfcoroner.phrases import sentence
 
-_WAS_IT_MEMORY: dict[OomAlibi | None, str] = {
+_WAS_IT_MEMORY: dict[NotOomReason | None, str] = {
     "other_signal": "The kernel's OOM killer is ruled out: it sends only SIGKILL.",
     "other_sender": "An OOM kill is ruled out.",
     "kernel_log_read": "A kernel OOM kill is ruled out: the kernel's log was read throughout, and has "

@@ -1,14 +1,19 @@
 """The kernel, earlyoom or systemd-oomd killed the process for want of memory."""
 
-from tfcoroner.diagnosis.advice import alias_sentences, memory_tracker, steps_to_use_less_memory, victim_name
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import OomKilled
-from tfcoroner.diagnosis.precedent_wording import limit_step, usual_memory_sentences
-from tfcoroner.diagnosis.trackers import Tracker
-from tfcoroner.diagnosis.wording import argument, size
+from tfcoroner.diagnosis.wording.advice import (
+    alias_sentences,
+    memory_tracker,
+    steps_to_use_less_memory,
+    victim_name,
+)
+from tfcoroner.diagnosis.wording.past_runs import limit_step, usual_memory_sentences
+from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import OomKill
+from tfcoroner.phrases import argument, size
 
 _AMONG = {"cgroup": "in its cgroup", "machine": "there", "run": "of the run"}
 

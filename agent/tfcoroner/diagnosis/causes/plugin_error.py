@@ -7,8 +7,8 @@ from tfcoroner.diagnosis.failure_cause import (
     provider_of,
     target_of,
 )
-from tfcoroner.diagnosis.wording import sentence
 from tfcoroner.logs.facts import Problem
+from tfcoroner.phrases import sentence
 
 _REPORT = "This is a bug in {provider}: report it to the provider's tracker."
 _ANOTHER_VERSION = (

@@ -8,8 +8,8 @@ from tfcoroner.diagnosis.failure_cause import (
     provider_of,
     reason_of,
 )
-from tfcoroner.diagnosis.wording import sentence
 from tfcoroner.logs.facts import Problem
+from tfcoroner.phrases import sentence
 
 _ADVICE: AdviceByKind = {
     None: (

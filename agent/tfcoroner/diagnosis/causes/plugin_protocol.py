@@ -7,8 +7,8 @@ from tfcoroner.diagnosis.failure_cause import (
     detail_of,
     provider_of,
 )
-from tfcoroner.diagnosis.wording import sentence
 from tfcoroner.logs.facts import Problem
+from tfcoroner.phrases import sentence
 
 _ADVICE: AdviceByKind = {
     None: (

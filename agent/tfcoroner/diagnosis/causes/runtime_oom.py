@@ -1,15 +1,15 @@
 """The Go runtime asked for memory, and was refused."""
 
-from tfcoroner.diagnosis.advice import alias_sentences, memory_tracker, steps_to_use_less_memory
 from tfcoroner.diagnosis.crash_cause import CrashCause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
-from tfcoroner.diagnosis.precedent_wording import usual_memory_sentences
-from tfcoroner.diagnosis.trackers import Tracker
-from tfcoroner.diagnosis.wording import size
+from tfcoroner.diagnosis.wording.advice import alias_sentences, memory_tracker, steps_to_use_less_memory
+from tfcoroner.diagnosis.wording.past_runs import usual_memory_sentences
+from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.run_record import ProcessLimit
 from tfcoroner.model.verdict import Panic
+from tfcoroner.phrases import size
 
 # What each limit is on, and the ways to set it.
 _LIMITS = {

@@ -1,12 +1,12 @@
 """A provider could not be started, or failed its handshake."""
 
-from tfcoroner.diagnosis.advice import kernel_log_steps, victim_name
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import FailedToStart
-from tfcoroner.diagnosis.trackers import THE_RUNNER, Tracker
-from tfcoroner.diagnosis.wording import program, sentence
+from tfcoroner.diagnosis.wording.advice import kernel_log_steps, victim_name
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
 from tfcoroner.model.incident import Incident
+from tfcoroner.phrases import program, sentence
 
 _WHAT_HAPPENED: dict[str | None, str] = {
     "timeout": "did not finish its handshake",

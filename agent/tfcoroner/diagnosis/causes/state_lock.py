@@ -7,8 +7,8 @@ from tfcoroner.diagnosis.failure_cause import (
     FailureCause,
     obstacle_of,
 )
-from tfcoroner.diagnosis.wording import product
 from tfcoroner.logs.facts import Lock, Problem
+from tfcoroner.phrases import product
 
 _ADVICE: AdviceByKind = {
     None: (

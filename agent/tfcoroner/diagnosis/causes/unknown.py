@@ -1,6 +1,5 @@
 """The run failed or was cut short, and nothing shows why."""
 
-from tfcoroner.diagnosis.advice import KERNEL_LOG_STEP
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed, Unclear
@@ -10,7 +9,8 @@ from tfcoroner.diagnosis.failure_cause import (
     in_its_place,
     said_by,
 )
-from tfcoroner.diagnosis.wording import sentence, some
+from tfcoroner.diagnosis.wording.advice import KERNEL_LOG_STEP
+from tfcoroner.phrases import sentence, some
 
 _ERROR_ADVICE: AdviceByKind = {
     None: ("Act on the reason that is quoted. For more, rerun with `TF_LOG=DEBUG TF_LOG_PATH=tf.log`.",),

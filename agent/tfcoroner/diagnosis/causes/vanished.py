@@ -1,11 +1,11 @@
 """A process ended abnormally or stopped answering, and nothing proves why."""
 
-from tfcoroner.diagnosis.advice import kernel_log_steps, victim_name
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Vanished
-from tfcoroner.diagnosis.process_wording import describe_end
-from tfcoroner.diagnosis.wording import program, sentence, version_tuple
+from tfcoroner.diagnosis.wording.advice import kernel_log_steps, victim_name
+from tfcoroner.diagnosis.wording.processes import describe_end
+from tfcoroner.phrases import program, sentence, version_tuple
 
 _UNWATCHED = {
     "daemon_stopped": "was at work when the daemon stopped, and was gone when it started again",

@@ -6,9 +6,9 @@ from msgspec import Struct, field
 
 from tfcoroner.diagnosis.detect.aftermath import Aftermath
 from tfcoroner.diagnosis.detect.fates import Fate
-from tfcoroner.diagnosis.detect.last_look import LastLook
+from tfcoroner.diagnosis.detect.live.last_look import LastLook
 from tfcoroner.logs.facts import Change
-from tfcoroner.model.capacity import Precedent
+from tfcoroner.model.capacity import PastRunsSummary
 from tfcoroner.model.events import Signal
 from tfcoroner.model.incident import Hog
 from tfcoroner.model.programs import Tool
@@ -87,7 +87,7 @@ class Detection(Struct, kw_only=True):
     """The exit status of the script around core, where only that shows the death."""
     memory: MemoryUse | None = None
     last_look: LastLook | None = None
-    precedent: Precedent | None = None
+    past_runs: PastRunsSummary | None = None
     """What the history of runs knows. Saved logs have none."""
 
     @property

@@ -8,7 +8,9 @@ from tfcoroner.logs.facts import Problem, Prompt, StopReason
 from tfcoroner.model.pods import PodStopReason
 from tfcoroner.model.verdict import OomKill, Panic
 
-OomAlibi = Literal["other_signal", "other_sender", "kernel_log_read", "counter_unchanged", "not_in_saved_log"]
+NotOomReason = Literal[
+    "other_signal", "other_sender", "kernel_log_read", "counter_unchanged", "not_in_saved_log"
+]
 """What speaks against an OOM kill."""
 
 
@@ -39,7 +41,7 @@ class Cancel(Struct, kw_only=True):
 
 
 class Killed(Struct, kw_only=True):
-    oom_alibi: OomAlibi | None = None
+    oom_alibi: NotOomReason | None = None
     container_stopped: bool = False
     reason: PodStopReason | None = None
     """The kubelet's own word on why."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tfcoroner.logs.task_table import largest_task
+from tfcoroner.logs.system.task_table import largest_task
 from tfcoroner.model.incident import Hog
 from tfcoroner.model.run_record import ProcessRecord, RunRecord
 

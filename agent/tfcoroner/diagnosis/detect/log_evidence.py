@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tfcoroner.logs.endings import fatal_signal
 from tfcoroner.logs.facts import Ending, LogFacts, PluginExit, Problem, Work
+from tfcoroner.logs.terraform.endings import fatal_signal
 from tfcoroner.model.programs import Tool
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Cause, Evidence

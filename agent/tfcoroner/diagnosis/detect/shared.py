@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed, FailedToStart
 from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
-from tfcoroner.logs.gotrace import Trace
+from tfcoroner.logs.go.traces import Trace
 from tfcoroner.model.verdict import Call, Evidence, Role
 
 BAD_BINARY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGILL")

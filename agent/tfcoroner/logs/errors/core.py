@@ -5,7 +5,7 @@ from tfcoroner.logs.errors.replies import find_answer
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, in_turn, likely, reason
 from tfcoroner.logs.errors.runner import runner_fault
 from tfcoroner.logs.facts import Lock
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence
 
 _HANDSHAKE = in_turn("[Uu]nrecognized ", "remote ", "plugin ", "message:")

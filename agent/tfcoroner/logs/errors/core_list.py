@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Cause
 
 HEADINGS = Path(__file__).with_name("core_headings.txt")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfcoroner.logs.errors.diagnostic import Diagnostic
 from tfcoroner.logs.errors.problems import read_error
 from tfcoroner.logs.facts import LogFacts, Problem, keep
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence
 
 # Nothing shows who spoke, so no cause that rests on core's word is among them.

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-from tfcoroner.logs.changes import MAX_CHANGES
 from tfcoroner.logs.errors import core, provider
 from tfcoroner.logs.errors.diagnostic import MAX_BODY, Diagnostic
 from tfcoroner.logs.errors.replies import says_it_exists
 from tfcoroner.logs.errors.rules import Meaning, anywhere, first_that_fits
 from tfcoroner.logs.errors.speakers import Voice, who_spoke
 from tfcoroner.logs.facts import MAX_ITEMS, LogFacts, Problem, Work
-from tfcoroner.logs.names import provider_in_message, provider_of_resource, resource_type
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.names import provider_in_message, provider_of_resource, resource_type
+from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.terraform.changes import MAX_CHANGES
 from tfcoroner.model.verdict import Evidence
 
 __all__ = ["CORE_NOT_STARTED", "MAX_BODY", "Diagnostic", "read_error", "record_error"]

@@ -7,7 +7,7 @@ from tfcoroner.logs.errors.replies import ATTEMPT, find_answer
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, likely, reason
 from tfcoroner.logs.errors.runner import REQUEST, runner_fault
 from tfcoroner.logs.facts import Reply
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.patterns import compiled
 
 _CALL_NOBODY = ("archive", "cloudinit", "external", "local", "null", "random", "template", "terraform",
                 "time", "tls")  # fmt: skip

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tfcoroner.logs.facts import Reply
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.patterns import compiled
 
 # How each SDK reports a call.
 _CALLS = (

@@ -9,7 +9,7 @@ from tfcoroner.logs.errors.core_list import Heading, find_heading
 from tfcoroner.logs.errors.diagnostic import Diagnostic
 from tfcoroner.logs.errors.replies import holds_a_reply
 from tfcoroner.logs.facts import Speaker
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.patterns import compiled
 
 MAX_WRAPPINGS = 12
 # Up to 0.12, core may put the resource or the provider before its own words.

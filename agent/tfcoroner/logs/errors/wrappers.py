@@ -11,8 +11,8 @@ from tfcoroner.logs.errors.replies import find_answer
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, likely
 from tfcoroner.logs.errors.runner import runner_fault
 from tfcoroner.logs.facts import Problem, keep
-from tfcoroner.logs.lines import Line
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.lines import Line
+from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence
 
 _LEAD_IN = (

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tfcoroner.logs.markers import words_left_out
 from tfcoroner.logs.outline.phrases import ADDRESS, DURATION, NUMBER
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.markers import words_left_out
+from tfcoroner.logs.syntax.patterns import compiled
 
 COMMANDS = frozenset(
     """

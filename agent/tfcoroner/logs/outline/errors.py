@@ -5,7 +5,6 @@ import textwrap
 
 from tfcoroner.logs.errors.core_list import VALUE, find_heading, is_fixed_sentence, sentences
 from tfcoroner.logs.errors.diagnostic import Diagnostic
-from tfcoroner.logs.markers import ReadAs, end_of_error
 from tfcoroner.logs.outline.phrases import (
     ADDRESS,
     CALL,
@@ -19,7 +18,8 @@ from tfcoroner.logs.outline.phrases import (
     Phrases,
     keep_only,
 )
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.markers import ReadAs, end_of_error
+from tfcoroner.logs.syntax.patterns import compiled
 
 WIDTH = 100
 _PLACE = rf"[\w./\\ @+-]{{1,300}}\.(?:tf|tofu|tfvars|tftest|hcl|json|tf?tpl) line {NUMBER}"

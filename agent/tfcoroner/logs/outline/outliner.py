@@ -8,15 +8,15 @@ from msgspec import Struct
 
 from tfcoroner.logs.errors.diagnostic import Diagnostic
 from tfcoroner.logs.facts import Ending
-from tfcoroner.logs.gotrace import TraceReader
-from tfcoroner.logs.lines import Blocks, Line
-from tfcoroner.logs.markers import lines_left_out
+from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.outline import errors, progress, tf_log, traces
 from tfcoroner.logs.outline.prefixes import Prefixes
 from tfcoroner.logs.outline.system_log import SystemLines
 from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.scan import Scanner
 from tfcoroner.logs.skipping import WORDS, any_of
+from tfcoroner.logs.syntax.lines import Blocks, Line
+from tfcoroner.logs.syntax.markers import lines_left_out
 
 MAX_WAITING = 5000
 """More lines than the longest error or trace has, so the oldest entry has ended by then."""

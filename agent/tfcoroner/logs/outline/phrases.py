@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from tfcoroner.logs.markers import words_left_out
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.markers import words_left_out
+from tfcoroner.logs.syntax.patterns import compiled
 
 Stretch = tuple[int, int]
 

@@ -1,8 +1,8 @@
 """What is kept of all that stands before a line: its time, its level, and which run it belongs to."""
 
-from tfcoroner.logs.lines import Line
-from tfcoroner.logs.patterns import compiled
-from tfcoroner.logs.records import text_at
+from tfcoroner.logs.syntax.lines import Line
+from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.syntax.records import text_at
 
 MAX_LABELS = 1000
 _SEARCHED = 400

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from tfcoroner.logs.endings import SIGNALS, UNNAMED_SIGNAL
 from tfcoroner.logs.facts import Ending, StopReason
-from tfcoroner.logs.markers import words_left_out
-from tfcoroner.logs.notices import read_notice
 from tfcoroner.logs.outline.phrases import (
     ADDRESS,
     DURATION,
@@ -16,9 +13,12 @@ from tfcoroner.logs.outline.phrases import (
     Phrases,
     keep_only,
 )
-from tfcoroner.logs.patterns import compiled
-from tfcoroner.logs.progress_lines import PROGRESS_WORDS
-from tfcoroner.logs.records import text_at
+from tfcoroner.logs.syntax.markers import words_left_out
+from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.syntax.records import text_at
+from tfcoroner.logs.terraform.endings import SIGNALS, UNNAMED_SIGNAL
+from tfcoroner.logs.terraform.notices import read_notice
+from tfcoroner.logs.terraform.progress_lines import PROGRESS_WORDS
 
 MAX_ID = 2048
 

@@ -1,9 +1,9 @@
 """What is kept of a saved system log: the lines of an OOM kill, whose names are of processes and units."""
 
-from tfcoroner.logs.kernel import HEADING
-from tfcoroner.logs.lines import Line
 from tfcoroner.logs.outline.phrases import NUMBER, Phrases
-from tfcoroner.logs.pods import PodDescription
+from tfcoroner.logs.syntax.lines import Line
+from tfcoroner.logs.system.kernel import HEADING
+from tfcoroner.logs.system.pods import PodDescription
 
 _PROGRAMS = (None, "kernel", "earlyoom", "systemd", "systemd-oomd")
 _HEADING = HEADING.replace("?P<heading>", "?:")

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tfcoroner.logs.endings import SIGNALS
-from tfcoroner.logs.markers import words_left_out
 from tfcoroner.logs.outline.errors import heading_line
 from tfcoroner.logs.outline.phrases import (
     ADDRESS,
@@ -23,8 +21,10 @@ from tfcoroner.logs.outline.phrases import (
     Phrases,
     keep_only,
 )
-from tfcoroner.logs.patterns import compiled
-from tfcoroner.logs.records import text_at
+from tfcoroner.logs.syntax.markers import words_left_out
+from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.syntax.records import text_at
+from tfcoroner.logs.terraform.endings import SIGNALS
 
 # Core has no modules of its own but these first words, and any other first word may be a value.
 _MODULE = (

@@ -2,11 +2,11 @@
 
 import re
 
-from tfcoroner.logs.gotrace import START, TraceReader
-from tfcoroner.logs.lines import whole_words, without_colour
-from tfcoroner.logs.markers import lines_left_out
+from tfcoroner.logs.go.traces import START, TraceReader
 from tfcoroner.logs.outline.phrases import NUMBER, PLUGIN, TOOL, Phrases, keep_only
-from tfcoroner.logs.patterns import compiled
+from tfcoroner.logs.syntax.lines import whole_words, without_colour
+from tfcoroner.logs.syntax.markers import lines_left_out
+from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence
 
 _HEX = r"0x[0-9a-f]{1,16}"

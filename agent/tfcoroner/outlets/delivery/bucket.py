@@ -59,7 +59,7 @@ class Bucket:
         """By incident, of the latest that were sent."""
 
     def send(self, incident: Incident, attachments: Sequence[Attachment]) -> None:
-        from tfcoroner.outlets.bundle import bundle_bytes
+        from tfcoroner.outlets.bundle.archive import bundle_bytes
 
         objects = {
             f"{_BUNDLES}/{incident.id}.tar.gz": bundle_bytes(incident, attachments),

@@ -23,13 +23,13 @@ def one_json(request: Request) -> Response:
 
 
 def recovery_json(request: Request) -> Response:
-    from tfcoroner.outlets.recovery import stored_recovery
+    from tfcoroner.outlets.text.recovery import stored_recovery
 
     return json_response(stored_recovery(*request.reader.get_with_attachments(request.parts["id"])))
 
 
 def bundle(request: Request) -> Response:
-    from tfcoroner.outlets.bundle import bundle_bytes
+    from tfcoroner.outlets.bundle.archive import bundle_bytes
 
     incident, attachments = request.reader.get_with_attachments(request.parts["id"])
     download = ("Content-Disposition", f'attachment; filename="{incident.id}.tar.gz"')

@@ -7,12 +7,12 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from tfcoroner.diagnosis.capacity.changes import describe_changes
-from tfcoroner.diagnosis.wording import size
+from tfcoroner.capacity.changes import describe_changes
 from tfcoroner.model.capacity import Capacity, Point
-from tfcoroner.outlets import history_tables
 from tfcoroner.outlets.reports.chart import Mark
 from tfcoroner.outlets.reports.pages import render_page
+from tfcoroner.outlets.text import history_tables
+from tfcoroner.phrases import size
 from tfcoroner.store.history.query import Ranking
 
 LITTLE_HEADROOM = 0.15

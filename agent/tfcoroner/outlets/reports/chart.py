@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfcoroner.diagnosis.wording import duration, size
 from tfcoroner.model.attachment import MEMORY_CSV, Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.outlets.reports.wording import moment
+from tfcoroner.phrases import duration, size
 
 MAX_POINTS = 400
 _SERIES = {

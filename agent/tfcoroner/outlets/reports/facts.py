@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfcoroner.diagnosis.wording import duration, size
 from tfcoroner.model.incident import Incident, Moment, Process
 from tfcoroner.model.verdict import Call, Evidence, OomKill, Panic
 from tfcoroner.outlets.reports.wording import (
@@ -15,6 +14,7 @@ from tfcoroner.outlets.reports.wording import (
     label,
     seconds_between,
 )
+from tfcoroner.phrases import duration, size
 
 MAX_PROCESSES = 200
 _MAX_INDENT = 8

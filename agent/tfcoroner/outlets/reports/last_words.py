@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from tfcoroner.diagnosis.wording import duration, sentence
 from tfcoroner.model.incident import Incident
 from tfcoroner.outlets.reports.wording import seconds_between
-from tfcoroner.outlets.stacks import owner, render_stacks
+from tfcoroner.outlets.text.stacks import owner, render_stacks
+from tfcoroner.phrases import duration, sentence
 
 MAX_CHARACTERS = 8000
 """For each process."""

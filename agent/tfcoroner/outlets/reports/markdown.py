@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tfcoroner import __version__
-from tfcoroner.logs.trace_start import STARTS
+from tfcoroner.logs.go.trace_start import STARTS
 from tfcoroner.model.attachment import KERNEL_LOG, Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.recovery import Recovery, Step
-from tfcoroner.outlets.recovery import first_steps, overview
 from tfcoroner.outlets.reports import facts, last_words
 from tfcoroner.outlets.reports.wording import (
     CONFIDENTIAL,
@@ -20,6 +19,7 @@ from tfcoroner.outlets.reports.wording import (
     tracker,
     visible,
 )
+from tfcoroner.outlets.text.recovery import first_steps, overview
 
 MAX_CHARACTERS = 60_000
 """GitHub refuses an issue of more than 65,536."""

@@ -8,16 +8,16 @@ from urllib.parse import quote
 
 from tfcoroner import __version__
 from tfcoroner.diagnosis.causes import incident_causes
-from tfcoroner.diagnosis.wording import size
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.outlets.imports import imports_name
-from tfcoroner.outlets.recovery import overview
 from tfcoroner.outlets.reports import facts, last_words, wording
 from tfcoroner.outlets.reports.chart import memory_chart, memory_in_words
 from tfcoroner.outlets.reports.headline import headline
 from tfcoroner.outlets.reports.listing import Listing
 from tfcoroner.outlets.reports.log_tails import log_tails
+from tfcoroner.outlets.text.recovery import overview
+from tfcoroner.phrases import size
 
 if TYPE_CHECKING:
     from jinja2 import Environment

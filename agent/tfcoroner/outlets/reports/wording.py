@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from tfcoroner.diagnosis.causes import cause_named
-from tfcoroner.diagnosis.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Verdict
 

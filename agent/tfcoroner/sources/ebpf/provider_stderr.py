@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from tfcoroner.logs.trace_start import MAY_START
+from tfcoroner.logs.go.trace_start import MAY_START
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.verdict import Call
 

@@ -46,7 +46,7 @@ class Summaries:
         return [module for (module,) in checked(rows, list[tuple[str]])]
 
     def refresh(self, module: str) -> None:
-        from tfcoroner.diagnosis.capacity.assessment import assess
+        from tfcoroner.capacity.assessment import assess
 
         self._forget(module)
         if not (sample := self._runs.sample(module)):

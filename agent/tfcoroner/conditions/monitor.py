@@ -1,0 +1,149 @@
+"""Asks each live run's conditions, and has the looks that they want taken off the event loop."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tfcoroner.conditions.cancel import Cancelled
+from tfcoroner.conditions.condition import Alarm, Condition, Request, Surroundings
+from tfcoroner.conditions.memory import MemoryShort
+from tfcoroner.conditions.stall import Stalled
+from tfcoroner.host.procfs import open_memory
+from tfcoroner.model.stacks import Look, RunSigns
+from tfcoroner.settings import Settings
+from tfcoroner.tracking.machine import Machine
+from tfcoroner.tracking.progress import PROMPT
+from tfcoroner.tracking.run import NEVER, LiveRun
+
+if TYPE_CHECKING:
+    from tfcoroner.conditions.stack_job import Findings
+
+CONDITIONS: tuple[type[Condition], ...] = (Cancelled, MemoryShort, Stalled)
+"""The first to want a look gets it."""
+MAX_LOOKS_AT_ONCE = 16
+MAX_LOOKS_PER_USER = 8
+"""A read can block for good, as on a file system that a job serves. That must not blind other users."""
+MAX_KEPT_LOOKS = 12
+CPU_SHARE = 0.02
+CPU_BURST_SECONDS = 3.0
+"""Looks at one run may take this much CPU in a burst, and CPU_SHARE of a processor in the long run."""
+COLLECT_SECONDS = 0.01, 0.25
+
+
+class _StackJob(threading.Thread):
+    def __init__(self, asker: Condition, request: Request, opener: Callable[[int], int]) -> None:
+        super().__init__(name="look", daemon=True)
+        run = asker.run
+        self.asker, self.uid, self.began = asker, run.record.context.run.uid, time.monotonic()
+        self.outcome: Findings | Exception | None = None
+        self.cpu_seconds = 0.0
+        self._opener = opener
+        # Copies, since the loop goes on changing the run.
+        self._request = request._replace(processes=[run.copy_process(one) for one in request.processes])
+        self._signs = RunSigns(
+            in_flight=[one.address for one in run.changes.in_flight],
+            provisioned=list(run.progress.provisioned),
+            shows_prompt=PROMPT in run.output.last_line,
+            asked_for=run.progress.asked_for(),
+        )
+
+    def run(self) -> None:
+        try:
+            from tfcoroner.conditions.stack_job import carry_out
+
+            self.outcome = carry_out(self._request, self._signs, self._opener)
+        except Exception as error:
+            self.outcome = error
+        self.cpu_seconds = time.thread_time()
+
+
+class _Watch:
+    def __init__(self, run: LiveRun, around: Surroundings) -> None:
+        self.run = run
+        self.conditions = [kind(run, around) for kind in CONDITIONS]
+        self.rested_at = -NEVER
+
+
+class ConditionMonitor:
+    def __init__(
+        self,
+        settings: Settings,
+        machine: Machine,
+        runs: dict[str, LiveRun],
+        on_fault: Callable[[Exception], None],
+    ) -> None:
+        self.deadline = NEVER
+        self.on_alarm: Callable[[LiveRun, Alarm], None] = lambda run, alarm: None
+        self.open_memory: Callable[[int], int] = open_memory
+        self._runs, self._on_fault = runs, on_fault
+        self._watches: dict[str, _Watch] = {}
+        self._errands: dict[str, _StackJob] = {}
+        self._around = Surroundings(
+            settings,
+            runs.values(),
+            sample=lambda run, now: run.sample(machine, now, machine.memory(), thorough=False),
+            raise_alarm=lambda run, alarm: self.on_alarm(run, alarm),
+        )
+
+    def collect(self, now: float) -> None:
+        """Takes in the looks that have come back. Call it before any run is reported."""
+        for key, errand in list(self._errands.items()):
+            if errand.is_alive():
+                continue
+            del self._errands[key]
+            found, run = errand.outcome, errand.asker.run
+            if isinstance(found, Exception):
+                self._on_fault(found)
+                found = None
+            elif not errand.asker.still_matters(now):
+                found = None
+            if watch := self._watches.get(key):
+                earliest = now - CPU_BURST_SECONDS / CPU_SHARE
+                watch.rested_at = max(watch.rested_at, earliest) + errand.cpu_seconds / CPU_SHARE
+            if found:
+                run.observed = replace(run.observed, looks=_latest(run.observed.looks, found.looks))
+            if run.record.ended is None:
+                errand.asker.looked(found.waits if found else None, now)
+
+    def ask(self, now: float, *, everyone: bool) -> None:
+        """Without `everyone`, only the runs that have a condition due are asked."""
+        self._watches = {
+            key: watch
+            if (watch := self._watches.get(key)) and watch.run is run
+            else _Watch(run, self._around)
+            for key, run in self._runs.items()
+            if run.record.ended is None
+        }
+        for key, watch in self._watches.items():
+            if everyone or any(now >= condition.due for condition in watch.conditions):
+                for condition in watch.conditions:
+                    if (request := condition.ask(now)) and now >= watch.rested_at:
+                        self._send(key, condition, request)
+        dues = [condition.due for watch in self._watches.values() for condition in watch.conditions]
+        self.deadline = min(dues, default=NEVER)
+        soonest, latest = COLLECT_SECONDS
+        for errand in self._errands.values():
+            self.deadline = min(self.deadline, now + min(max(soonest, (now - errand.began) / 4), latest))
+
+    def _send(self, key: str, asker: Condition, request: Request) -> None:
+        uid = asker.run.record.context.run.uid
+        is_busy = sum(errand.uid == uid for errand in self._errands.values()) >= MAX_LOOKS_PER_USER
+        if key in self._errands or is_busy or len(self._errands) >= MAX_LOOKS_AT_ONCE:
+            return
+        errand = _StackJob(asker, request, self.open_memory)
+        try:
+            errand.start()
+        except RuntimeError:
+            # No thread is to be had. The condition asks again.
+            return
+        self._errands[key] = errand
+
+
+def _latest(earlier: dict[int, Look], new: list[Look]) -> dict[int, Look]:
+    """A look that failed replaces none that did not, and processes at work are the last to be dropped."""
+    looks = earlier | {one.pid: one for one in new if one.stacks or one.pid not in earlier}
+    ranked = sorted(looks.values(), key=lambda one: (not all(stack.idle for stack in one.stacks), one.time))
+    return {one.pid: one for one in ranked[-MAX_KEPT_LOOKS:]}

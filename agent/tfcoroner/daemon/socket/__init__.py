@@ -1,0 +1,1 @@
+"""The Unix socket on which jobs reach the daemon: its protocol, its server and its handlers."""

@@ -1,0 +1,1 @@
+"""Finds what happened to a run that was watched."""

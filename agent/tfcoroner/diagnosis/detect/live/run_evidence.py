@@ -1,0 +1,94 @@
+"""A run's record and what its logs say, side by side."""
+
+from functools import cached_property
+
+from tfcoroner.diagnosis.detect.detection import Detection
+from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
+from tfcoroner.diagnosis.detect.saved import detect as saved
+from tfcoroner.logs.scan import scan_log
+from tfcoroner.model.run_record import (
+    BOTH,
+    CANCEL_SIGNALS,
+    CHANGING_COMMANDS,
+    STDERR,
+    STDOUT,
+    TF_LOG,
+    ProcessRecord,
+    RunRecord,
+    Snapshot,
+)
+
+ORPHAN_SECONDS = 0.2
+STATEFUL_COMMANDS = CHANGING_COMMANDS | {"plan"}
+
+
+class RunEvidence:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.record = snapshot.record
+        self.command = self.record.context.run.command
+        facts = [
+            scan_log(log.whole_lines(), file=f"logs/{log.name}", trust_kernel_lines=False)
+            for log in snapshot.logs
+        ]
+        self.logs = LogEvidence(facts)
+        if self.record.shares_output and not any(one.status for one in self.record.processes):
+            self.logs = _without_the_deaths_of_others(self.record, self.logs)
+        self.tool = self.record.context.run.tool or self.logs.tool
+        self.version = self.logs.version or self.record.context.run.version
+        whole = {
+            log.name
+            for log in snapshot.logs
+            if not log.lost_bytes and (len(log.pieces) == 1 or any(log.pieces))
+        }
+        self.saw_stdout = bool(whole & {STDOUT, BOTH})
+        self.joined_late = any(
+            log.name in (STDOUT, BOTH) and len(log.pieces) > 1 and not log.pieces[0] for log in snapshot.logs
+        )
+        # `test` creates resources without a word.
+        self.saw_all_progress = self.saw_stdout and not self.joined_late and self.command != "test"
+        self.saw_errors = bool(whole & {STDERR, BOTH})
+
+    @cached_property
+    def by_logs_alone(self) -> Detection:
+        """What `diagnose` would make of the logs alone."""
+        return saved.detect(self.logs.logs)
+
+    @property
+    def shows_loss(self) -> bool:
+        """Core complained of a plugin that it lost or could not start."""
+        return bool(self.logs.losses or self.logs.start_failure or self.logs.traces)
+
+    @cached_property
+    def cancelled_at(self) -> float | None:
+        """When the job was told to stop. Core's own word for it carries no time, so it counts as earliest."""
+        cores = [process for process in self.record.processes if process.role == "core"]
+        times = [sent.time for core in cores for sent in core.signals if sent.number in CANCEL_SIGNALS]
+        times += [core.ended for core in cores if core.ended and core.signal in CANCEL_SIGNALS]
+        if self.record.job_cancelled is not None:
+            times.append(self.record.job_cancelled)
+        if self.logs.core_was_interrupted and not any(core.first_signal(*CANCEL_SIGNALS) for core in cores):
+            return 0.0
+        return min(times, default=None)
+
+    @property
+    def orphans(self) -> list[ProcessRecord]:
+        """Those that were seen alive a while after the core that started them had gone."""
+        ends = {process.pid: process.ended for process in self.record.processes if process.role == "core"}
+        return [
+            process
+            for process in self.record.processes
+            if process.ended is None
+            and (ended := ends.get(process.parent_pid or 0) or self.record.ended) is not None
+            and process.last_alive > ended + ORPHAN_SECONDS
+        ]
+
+
+def _without_the_deaths_of_others(record: RunRecord, logs: LogEvidence) -> LogEvidence:
+    """Runs side by side write to one TF_LOG. It counts only if something ties its deaths to this run."""
+    own_pids = {one.job_pid for one in record.providers}
+    if any(end.pid in own_pids for end in logs.all(lambda log: log.plugins.exits) if end.pid):
+        return logs
+    output = LogEvidence([log for log in logs.logs if log.file != f"logs/{TF_LOG}"])
+    needs_the_log = (output.losses or output.start_failure) and not output.traces
+    return logs if needs_the_log else output

@@ -1,0 +1,1 @@
+"""Finds what happened to a run from its saved logs alone."""

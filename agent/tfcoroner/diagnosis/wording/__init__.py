@@ -1,0 +1,1 @@
+"""The sentences and advice that several verdicts share."""

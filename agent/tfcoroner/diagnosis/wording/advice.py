@@ -1,0 +1,80 @@
+"""Steps and sentences that several causes give."""
+
+from tfcoroner.diagnosis.detect.detection import Detection
+from tfcoroner.diagnosis.detect.fates import Cancel
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker, owner_of
+from tfcoroner.model.incident import Incident
+from tfcoroner.model.verdict import Victim
+from tfcoroner.phrases import duration, version_tuple, who
+
+ANSWER_BEFOREHAND = (
+    "Nobody can answer in CI. Pass -input=false, so that it fails at once, and give the answer beforehand: "
+    "-var or TF_VAR_name for a variable, and a saved plan or -auto-approve for an apply."
+)
+KERNEL_LOG_STEP = (
+    "To prove or rule out an OOM kill, run `journalctl -k -o short-precise --since -1d > kernel.log` "
+    "(or `dmesg > kernel.log`) as root on the runner's host, and give that file to `tfcoroner diagnose` "
+    "with the output."
+)
+
+
+def victim_name(found: Detection) -> str:
+    return who(found.victim, found.tool, found.version)
+
+
+def sent_by(found: Detection) -> str:
+    return f", sent by {sent.sender_comm} (pid {sent.sender_pid})" if (sent := found.signal) else ""
+
+
+def time_given(cancel: Cancel) -> list[str]:
+    seconds = cancel.seconds_given
+    return [] if seconds is None else [f"Core ended {duration(seconds)} after the first signal."]
+
+
+def kernel_log_steps(found: Detection) -> list[str]:
+    may_be_oom = found.victim is None or found.victim.signal in (None, "SIGKILL")
+    is_missing = found.lacks("kernel_log_not_given", "kernel_log_not_read")
+    return [KERNEL_LOG_STEP] if may_be_oom and is_missing else []
+
+
+def alias_sentences(found: Detection) -> list[str]:
+    name, count = _most_aliased(found)
+    return [f"Provider {name} ran as {count} processes at once: each alias starts one."] if count > 1 else []
+
+
+def steps_to_use_less_memory(found: Detection, *, limit_is_shared: bool = True) -> list[str]:
+    """Aliases count only against a limit that the run's processes share."""
+    victim, steps = found.victim or Victim(), []
+    if limit_is_shared and _most_aliased(found)[1] > 1:
+        steps.append(
+            "Use fewer provider aliases, since each is a process of its own, or split the root module."
+        )
+    elif victim.role == "core":
+        steps.append("Split the root module, and keep large files out of the configuration and the state.")
+    elif limit_is_shared and found.memory is None:
+        steps.append(
+            "Split the root module. If a provider has several aliases, use fewer: each is a process."
+        )
+    old_core = found.tool != "opentofu" and (version_tuple(found.version) or (1, 6)) < (1, 6)
+    old_aws = (version_tuple(victim.provider_version) or (5, 20)) < (5, 20)
+    if victim.provider == "aws" and (old_core or old_aws):
+        steps.append(
+            "Move to Terraform 1.6 or later with AWS provider 5.20 or later, which need far less memory."
+        )
+    return steps
+
+
+def memory_tracker(incident: Incident) -> Tracker:
+    owner = owner_of(incident.victim, incident.run.tool)
+    if owner is None:
+        return Tracker(f"{THE_RUNNER}.")
+    return owner.after(f"{THE_RUNNER}. If the process used far more than its work needs, report that to")
+
+
+def _most_aliased(found: Detection) -> tuple[str, int]:
+    """The victim's own provider, if that has aliases."""
+    counts = found.memory.provider_processes if found.memory else {}
+    own = (found.victim and found.victim.provider) or ""
+    if counts.get(own, 0) > 1:
+        return own, counts[own]
+    return max(counts.items(), key=lambda item: item[1], default=("", 0))

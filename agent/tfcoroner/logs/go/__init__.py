@@ -1,0 +1,1 @@
+"""Reads the traces that a Go program prints when it crashes."""

@@ -1,0 +1,1 @@
+"""The grammars that every reader of logs shares. Each is defined once."""

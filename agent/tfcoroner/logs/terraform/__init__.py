@@ -1,0 +1,1 @@
+"""Reads what Terraform, OpenTofu and their wrappers print."""

@@ -1,0 +1,66 @@
+"""Reads the lines that say that a run was stopped, has ended, or waits for an answer."""
+
+import re
+
+from tfcoroner.logs.facts import MAX_ITEMS, Ending, Prompt, Stops, keep
+from tfcoroner.logs.terraform.endings import read_ending
+from tfcoroner.logs.terraform.notices import read_notice
+from tfcoroner.model.verdict import Evidence
+
+MAX_DESCRIPTION_LINES = 30
+
+INTERRUPT = re.compile(
+    r"(?:\^C)?(?:Interrupt received\.|Two interrupts received|Gracefully shutting down\.\.\.$)"
+)
+_INVOKED = re.compile(
+    r'\* Failed to execute "(?P<command>.{1,1000})" in |(?P<tool>terraform|tofu) invocation failed'
+)
+_PROMPT = re.compile(r"var\.(?P<variable>[\w-]{1,200})$|Enter a value:$")
+
+
+class StopReader:
+    """Reads the lines of one stream."""
+
+    def __init__(self, stops: Stops) -> None:
+        self._stops = stops
+        self.command: str | None = None
+        """The command whose end a wrapper reports next."""
+        self._asked_for: tuple[str, int] | None = None
+
+    def read_stop(self, evidence: Evidence) -> bool:
+        """Whether it is core's word of an interrupt, or a platform's of a cancel."""
+        stops, text = self._stops, evidence.text
+        if INTERRUPT.match(text):
+            keep(stops.interrupts, evidence)
+            stops.forced_exit |= "Two interrupts" in text
+        elif reason := read_notice(text):
+            keep(stops.cancellations, evidence)
+            stops.reasons.setdefault(reason, evidence)
+        else:
+            return False
+        return True
+
+    def read_command(self, text: str) -> bool:
+        if invoked := _INVOKED.match(text):
+            self.command = invoked["command"] or invoked["tool"]
+        return invoked is not None
+
+    def read_ending(self, evidence: Evidence, *, may_be_quoted: bool) -> Ending | None:
+        ending = read_ending(evidence.text, evidence, self.command)
+        if ending is None or (may_be_quoted and ending.signal and not ending.names_core):
+            return None
+        self.command = None
+        if ending.exit_code != 0:
+            self._stops.endings[MAX_ITEMS - 1 :] = [ending]
+        return ending
+
+    def read_prompt(self, evidence: Evidence, number: int) -> None:
+        """A variable's description stands between its name and the question."""
+        prompt = _PROMPT.match(evidence.text)
+        if prompt and prompt["variable"]:
+            self._asked_for = prompt["variable"], number
+        elif prompt:
+            variable, asked_at = self._asked_for or (None, 0)
+            is_near = number - asked_at <= MAX_DESCRIPTION_LINES
+            self._stops.prompt = Prompt(variable=variable if is_near else None, evidence=evidence)
+            self._asked_for = None

@@ -1,0 +1,165 @@
+"""Reads the records of TF_LOG."""
+
+import re
+
+from tfcoroner.logs.errors.problems import Diagnostic, read_error
+from tfcoroner.logs.facts import MAX_ITEMS, LogFacts, PluginExit, Problem, StartError, keep, track
+from tfcoroner.logs.go.crashes import CrashReader
+from tfcoroner.logs.go.traces import GOROUTINE, SIGNAL, START
+from tfcoroner.logs.reading import Reading
+from tfcoroner.logs.terraform.endings import SIGNALS
+from tfcoroner.model.providers import provider_of_path
+from tfcoroner.model.verdict import Call, Evidence
+
+MAX_OPEN_TRACES = 16
+PLUGIN_MODULE = r"(?:provider|plugin)[.:] ?terraform-provider-[^:\s]{1,200}"
+_FROM_PLUGIN = re.compile(rf"({PLUGIN_MODULE})(?::\s*|$)")
+# Most of the lines that matter in a trace log, so they have a short way in.
+PLAIN_REQUEST = re.compile(rf"\S{{20,35}} \[TRACE\] {PLUGIN_MODULE}: (?=(?:Received|Served) request)")
+_VERSION = re.compile(r"(?P<tool>Terraform|OpenTofu) version: (?P<version>\d{1,4}\.\d{1,4}\.\d{1,4})")
+_LIFE = re.compile(
+    r"(?:provider|plugin)[\w.-]{0,200}: (?:plugin (?:process )?(?P<event>started|exited):"
+    r"|(?P<lingered>plugin failed to exit))"
+)
+_PATH = re.compile(r' (?:path|plugin)=(?:"([^"]{1,1000})"|(\S{1,1000}))')
+_PID = re.compile(r' p?id="?(\d{1,10})\b')
+_EXIT = re.compile(
+    r' error="(?:signal: (?P<word>[a-zA-Z/ ]+?)(?: \(core dumped\))?|exit status (?P<code>\d{1,10}))"'
+)
+_REQUEST_FIELD = re.compile(r" tf_(req_id|rpc|resource_type|data_source_type)=([\w-]{1,100})")
+_START_ERROR = re.compile(r'plugin init error: error="(?P<reason>(?:[^"\\]|\\.){1,2000})"')
+_FAILED_CALL = re.compile(
+    r"plugin6?\.\(\*GRPCProvider\)\.(?P<rpc>\w{1,60}): error=\"rpc error: code = (?:Unavailable|Canceled)"
+)
+_FAILED_STEP = re.compile(
+    r'vertex "(?P<address>.{1,500}?)" error: (?P<error>.*)|.{0,200}?eval: \*terraform\.\w+, err: (?P<old>.*)'
+)
+
+
+class TfLogReader:
+    def __init__(self, facts: LogFacts) -> None:
+        self._facts = facts
+        self._traces: dict[str, CrashReader] = {}
+        self._lingering = 0
+
+    def is_open(self, number: int) -> bool:
+        if self._traces:
+            self._traces = {name: trace for name, trace in self._traces.items() if trace.is_open(number)}
+        return bool(self._traces)
+
+    def feed(self, level: str, evidence: Evidence, number: int, output: CrashReader) -> Reading:
+        facts, text = self._facts, evidence.text
+        if life := _LIFE.match(text):
+            self._plugin_life(life, evidence)
+        elif plugin := _FROM_PLUGIN.match(text):
+            return self._plugin_line(plugin[1], text[plugin.end() :], evidence, number, output)
+        elif version := _VERSION.match(text):
+            facts.identity.tool = "opentofu" if version["tool"] == "OpenTofu" else "terraform"
+            facts.identity.version, facts.has_tf_log = version["version"], True
+            facts.progress.activity, facts.progress.success = evidence, None
+            # The file is appended to, so what an earlier command left open is not this one's.
+            facts.plugins.calls.clear()
+        elif level in ("ERROR", "ERR"):
+            self._error(text, evidence)
+        return "other"
+
+    def close(self) -> None:
+        for trace in self._traces.values():
+            trace.close()
+
+    def _plugin_line(
+        self, module: str, text: str, evidence: Evidence, number: int, output: CrashReader
+    ) -> Reading:
+        if text.startswith(("Received request", "Served request")):
+            self.read_request(text)
+            return "other"
+        if failed := _START_ERROR.match(text):
+            plugins, self._facts.has_tf_log = self._facts.plugins, True
+            plugins.start_error = plugins.start_error or StartError(
+                reason=failed["reason"], evidence=evidence
+            )
+            return "other"
+        trace = self._traces.get(module)
+        if trace is None:
+            continues = GOROUTINE.match(text) or SIGNAL.match(text)
+            if not (continues or START.match(text)) or len(self._traces) >= MAX_OPEN_TRACES:
+                return "other"
+            trace = self._traces[module] = CrashReader(self._facts, provider_of_path(module))
+            if continues:
+                output.hand_over(trace, number)
+        self._facts.has_tf_log = True
+        return (trace.feed(text, evidence, number) and trace.reader) or "other"
+
+    def read_request(self, text: str) -> None:
+        fields = dict(_REQUEST_FIELD.findall(text))
+        request = fields.get("req_id", "")
+        if text.startswith("Received"):
+            call = Call(
+                rpc=fields.get("rpc"), type=fields.get("resource_type") or fields.get("data_source_type")
+            )
+            track(self._facts.plugins.calls, request, call)
+        # "Served request" is deferred, so it is logged while a panic unwinds too.
+        elif "runtime/panic.go" not in text:
+            self._facts.plugins.calls.pop(request, None)
+        else:
+            self._facts.crashes.panicked_call = self._facts.plugins.calls.get(request)
+
+    def _plugin_life(self, life: re.Match[str], evidence: Evidence) -> None:
+        facts, text = self._facts, evidence.text
+        facts.has_tf_log = True
+        if life["lingered"]:
+            self._lingering += 1
+            return
+        path_field, pid_field = _PATH.search(text), _PID.search(text)
+        path = (path_field[1] or path_field[2]) if path_field else ""
+        pid = int(pid_field[1]) if pid_field else None
+        provider = provider_of_path(path)
+        if provider is None:
+            return
+        facts.identity.note_provider(provider)
+        facts.progress.activity = evidence
+        if life["event"] == "started":
+            facts.plugins.started += 1
+            if pid:
+                track(facts.plugins.running, pid, provider)
+            return
+        facts.plugins.running.pop(pid or 0, None)
+        if error := _EXIT.search(text):
+            signal = SIGNALS.get(error["word"].lower(), error["word"]) if error["word"] else None
+            by_core = signal == "SIGKILL" and self._lingering > 0
+            self._lingering -= by_core
+            code = int(error["code"]) if error["code"] else None
+            if not by_core or len(facts.plugins.exits) < MAX_ITEMS // 2:
+                keep(
+                    facts.plugins.exits,
+                    PluginExit(
+                        pid=pid,
+                        path=path,
+                        provider=provider,
+                        signal=signal,
+                        exit_code=code,
+                        killed_by_core=by_core,
+                        evidence=evidence,
+                    ),
+                )
+
+    def _error(self, text: str, evidence: Evidence) -> None:
+        facts = self._facts
+        if call := _FAILED_CALL.match(text):
+            problem = Problem(
+                cause="vanished",
+                speaker="core",
+                summary="Plugin did not respond",
+                rpc=call["rpc"],
+                evidence=[evidence],
+            )
+        elif step := _FAILED_STEP.match(text):
+            address = step["address"] and step["address"].replace('\\"', '"').removesuffix(" (expand)")
+            problem = read_error(
+                Diagnostic(summary=step["error"] or step["old"] or "", heading=evidence, address=address), {}
+            )
+        else:
+            return
+        facts.has_tf_log = True
+        facts.progress.activity = facts.progress.activity or evidence
+        keep(facts.errors.logged_losses if problem.cause == "vanished" else facts.errors.logged, problem)

@@ -1,0 +1,1 @@
+"""Writes an incident and its files as one archive."""

@@ -1,0 +1,1 @@
+"""Tells a CI system about an incident, in that system's own terms."""

@@ -1,0 +1,141 @@
+"""A verdict for a person at a terminal: the answer first, on one screen."""
+
+import os
+import textwrap
+import unicodedata
+from typing import TextIO
+
+from tfcoroner.diagnosis.causes import cause_named
+from tfcoroner.model.next_run import Notice
+from tfcoroner.model.recovery import FullRecovery, Recovery, Step
+from tfcoroner.model.verdict import Evidence, Hazard, Verdict, VerdictWithUnits
+from tfcoroner.outlets.ci.commands import defuse
+from tfcoroner.outlets.text.recovery import FIRST_STEPS, first_steps, overview
+
+WIDTH = 100
+_LABEL_WIDTH = 10
+_BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "33"
+
+
+def printable(text: str) -> str:
+    """One line that cannot move the cursor, reorder text, or fail to encode."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char
+        if char.isprintable()
+        else " "
+        if char in "\t\n" or unicodedata.category(char) == "Zs"
+        else "\ufffd"
+        for char in text
+    )
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def render_verdict(verdict: Verdict, *, colour: bool) -> str:
+    def paint(text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if colour else text
+
+    def section(label: str, items: list[str], style: str = _DIM) -> list[str]:
+        rows = [row for item in items for row in _wrap(item, WIDTH - _LABEL_WIDTH)]
+        heads = [paint(label.ljust(_LABEL_WIDTH), style)] + [" " * _LABEL_WIDTH] * len(rows)
+        return [head + row for head, row in zip(heads, rows, strict=False)]
+
+    cause_style = {"none": _GREEN, "unknown": _YELLOW}.get(verdict.cause, _RED)
+    lines = [paint(row, _BOLD) for row in _wrap(verdict.summary, WIDTH)]
+    lines += ["", paint("Cause".ljust(_LABEL_WIDTH), _DIM) + paint(verdict.cause, cause_style)]
+    lines[-1] += f" (layer: {verdict.layer})" if verdict.layer else ""
+    if verdict.certainty:
+        lines += section("Certainty", [f"{verdict.certainty} that {cause_named(verdict.cause).claim}"])
+    if verdict.panic and (frame := verdict.panic.frame) and frame.file:
+        lines += section("Frame", [f"{'/'.join(frame.file.split('/')[-3:])}:{frame.line}"])
+    if sender := verdict.sender:
+        lines += section("Sender", [f"{sender.comm} (pid {sender.pid})"])
+    if verdict.in_flight:
+        calls = [" ".join(filter(None, [call.rpc, call.address or call.type])) for call in verdict.in_flight]
+        lines += section("In flight", [", ".join(calls[:2]) + (" and others" if calls[2:] else "")])
+    if verdict.collateral_errors > 1:
+        lines += section(
+            "Folded", [f"{verdict.collateral_errors} errors that only say that a plugin was lost"]
+        )
+    lines += section("Evidence", _first([_quote(item) for item in verdict.evidence], 4))
+    lines += section("Missing", [f"{item.what}: {item.why}" for item in verdict.missing])
+    lines += section(
+        "Hazards", [f"- {hazard.text}" for hazard in _hazards_beyond_the_steps(verdict)], _YELLOW
+    )
+    lines += section("Next", [f"{number}. {text}" for number, text in enumerate(verdict.advice, 1)], _BOLD)
+    if recovery := verdict.recovery:
+        steps, rest = first_steps(recovery)
+        lines += section("Recovery", [overview(recovery)], _YELLOW if steps else _DIM)
+        lines += [" " * _LABEL_WIDTH + row for row in _step_rows(steps, WIDTH - _LABEL_WIDTH)]
+        lines += section("", [rest] if rest else [])
+    if isinstance(verdict, VerdictWithUnits):
+        others = [f"- {unit.summary}" for unit in verdict.units if unit.summary != verdict.summary]
+        lines += section("Also", _first(others, 10))
+    return "\n".join(lines)
+
+
+def render_notice(notice: Notice) -> str:
+    paragraphs = [
+        _wrap(notice.summary, WIDTH),
+        [defuse(f"  {printable(address)}") for address in notice.addresses],
+        *_recovery_paragraphs(notice.recovery),
+    ]
+    return "\n\n".join("\n".join(rows) for rows in paragraphs if rows)
+
+
+def render_recovery(recovery: FullRecovery) -> str:
+    changes = [
+        defuse(printable(f"{one.status:<11}{one.action:<7}{one.address}  {one.id or ''}".rstrip()))
+        for one in recovery.changes
+    ]
+    verdict, steps = _recovery_paragraphs(recovery)
+    # The steps come last, where a long list leaves them on the screen.
+    return "\n\n".join("\n".join(rows) for rows in (changes, verdict, steps) if rows)
+
+
+def _hazards_beyond_the_steps(verdict: Verdict) -> list[Hazard]:
+    """When every step is on the screen, they already say what to look for and how to import it."""
+    recovery = verdict.recovery
+    is_told = recovery and recovery.counts.unfinished and len(recovery.steps) <= FIRST_STEPS
+    return [hazard for hazard in verdict.hazards if not (is_told and hazard.kind == "unrecorded_resource")]
+
+
+def _recovery_paragraphs(recovery: Recovery) -> tuple[list[str], list[str]]:
+    return _wrap(overview(recovery), WIDTH), _step_rows(recovery.steps)
+
+
+def _step_rows(steps: list[Step], width: int = WIDTH) -> list[str]:
+    """Each command has a row to itself, however long it is."""
+    rows = []
+    for number, step in enumerate(steps, 1):
+        rows += _wrap(f"{number}. {step.text}", width)
+        rows += [defuse(f"     {printable(step.command)}")] if step.command else []
+    return rows
+
+
+def _first(items: list[str], count: int) -> list[str]:
+    return items if len(items) <= count + 1 else [*items[:count], f"and {len(items) - count} more in --json"]
+
+
+def _quote(evidence: Evidence) -> str:
+    name = (evidence.file or evidence.source).rpartition("/")[2][-40:]
+    place = f"{name}:{evidence.line}" if evidence.line else name
+    text = f"{place}: {' '.join(evidence.text.split())}"
+    room = WIDTH - _LABEL_WIDTH
+    # The end of a line often holds the signal or the size, so a long one loses its middle.
+    return text if len(text) <= room else f"{text[: room - 31]}…{text[-30:]}"
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    # A command stays on one row, so that it can be copied.
+    parts = printable(text).split("`")
+    text = "`".join(part.replace(" ", "\0") if index % 2 else part for index, part in enumerate(parts))
+    indent = "  " if text.startswith("- ") else "   " if text[1:3] == ". " else ""
+    rows = textwrap.wrap(
+        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [defuse(row.replace("\0", " ")) for row in rows]

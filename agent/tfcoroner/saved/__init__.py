@@ -1,0 +1,1 @@
+"""Reads the input that a person saved: logs, folders, archives and bundles."""

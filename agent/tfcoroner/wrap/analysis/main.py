@@ -1,0 +1,225 @@
+"""Watches the command's descendants, and reports their deaths once it has ended."""
+
+import logging
+import os
+import select
+import socket
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tfcoroner.errors import UserError
+from tfcoroner.host import cgroups
+from tfcoroner.model.events import Exit, Signal
+from tfcoroner.model.programs import base_name, tool_named
+from tfcoroner.model.run_record import ProcessRecord, RunRecord, Snapshot
+from tfcoroner.model.sources import EBPF, KMSG, PROC_EVENTS, RUN
+from tfcoroner.recording.faults import contained
+from tfcoroner.recording.watcher import Watcher
+from tfcoroner.settings import Settings
+from tfcoroner.tracking.logs import NAMES
+from tfcoroner.tracking.machine import SeenProcess
+from tfcoroner.tracking.run import LiveRun
+from tfcoroner.wrap.analysis.attribution import Attribution, last_seen
+from tfcoroner.wrap.analysis.collector import Collector
+from tfcoroner.wrap.analysis.command_machine import CommandMachine, is_the_command
+from tfcoroner.wrap.analysis.report import report
+from tfcoroner.wrap.relay import private_log
+from tfcoroner.wrap.relay.command import say
+from tfcoroner.wrap.relay.handover import Cancel, Ending, Launch, Options, Piece, receive
+from tfcoroner.wrap.relay.memory_access import MemoryAccess
+from tfcoroner.wrap.relay.notices import Notices
+
+GIVE_SECONDS = 0.05
+"""Output waits at most this long for a look at the processes, which must come before it is given to a run."""
+MAX_WAITING_BYTES = 1 << 20
+SAMPLE_SECONDS = 0.25
+SETTLE_SECONDS = 25.0
+NOTICED_WITHIN_SECONDS = 0.5
+"""A signal to the group can end a run before the relay has woken to it."""
+STARTED_LATE = "started a moment after the command"
+LOG_TAKEN = (
+    "the command set its own TF_LOG, and that log went to a private file, which is now deleted."
+    " To see it, pass --no-tf-log or set TF_LOG_PATH."
+)
+OUTLIVED = (
+    "core (pid {}) is still running, and its end will not be seen. If it is cut off, it may leave a lock,"
+    " or changes that the state lacks."
+)
+
+
+def analyse(
+    channel: socket.socket, settings: Settings, options: Options, notices: Notices, memory: MemoryAccess
+) -> None:
+    # Else a warning from the watcher or the store would break into the command's output.
+    logging.disable()
+    launch: Launch = receive(channel)
+    analysis = None
+    try:
+        settings = replace(
+            settings, without=[*settings.without, EBPF], cgroups=[], sample_seconds=SAMPLE_SECONDS
+        )
+        analysis = Analysis(settings, launch, notices)
+        analysis.lookout.open_memory = memory.open
+        if options.warn:
+            from tfcoroner.wrap.analysis.warnings import Warnings
+
+            analysis.lookout.on_alarm = Warnings(notices.warn).give
+        analysis.conclude(analysis.watch(channel), options)
+    except EOFError:
+        private_log.remove(launch.private_log)
+    except Exception as error:
+        # Said only at the end, so that it does not break into the command's output.
+        message = analysis and analysis.ending
+        while not isinstance(message, Ending):
+            message = receive(channel)
+        if isinstance(error, UserError):
+            say(str(error))
+        elif message.status:
+            say(f"The analysis failed ({type(error).__name__}).")
+
+
+class Analysis:
+    def __init__(self, settings: Settings, launch: Launch, notices: Notices) -> None:
+        self.ending: Ending | None = None
+        self._settings, self._launch, self._notices = settings, launch, notices
+        self._collector = Collector()
+        self._machine = CommandMachine(settings, launch)
+        self._watcher = Watcher(settings, self._machine, self._collector, peaks=False)
+        self._tracker, self.lookout = self._watcher.tracker, self._watcher.lookout
+        self._collector.tracked = self._tracker.runs
+        self._attribution = Attribution(lambda run: is_the_command(run.record, launch))
+        self._waiting: list[Piece] = []
+        self._given_at = self._looked_at = 0.0
+
+    def watch(self, channel: socket.socket) -> Ending:
+        """Follows the command's runs and their output until it ends."""
+        self._watcher.start()
+        for run in self._tracker.runs.values():
+            _mark_late(run.record, PROC_EVENTS)
+        self._watcher.poller.register(channel, select.EPOLLIN)
+        while self.ending is None:
+            is_busy = self._waiting or (self._tracker.runs and self._machine.own_files.followed)
+            if channel.fileno() in self._watcher.step(GIVE_SECONDS if is_busy else SAMPLE_SECONDS):
+                if isinstance(message := receive(channel), Ending):
+                    self.ending = message
+                else:
+                    self._waiting += message
+            with contained("following the output"):
+                self._give_output()
+            if time.monotonic() >= self._looked_at + SAMPLE_SECONDS / 2:
+                self._look_at_the_command()
+        self._watcher.poller.unregister(channel)
+        return self.ending
+
+    def conclude(self, ending: Ending, options: Options) -> None:
+        stand_in, collector = self._settle(ending), self._collector
+        for run in self._tracker.runs.values():
+            collector.secrets |= run.secrets
+        troubled = [run.snapshot(time.monotonic(), final=True) for run in collector.troubled]
+        for snapshot in troubled:
+            snapshot.secrets = collector.secrets | snapshot.secrets
+            if ending.cancel:
+                _note_cancel(snapshot, ending.cancel)
+            snapshot.is_heard_whole = (
+                snapshot.record.processes[0].pid in self._machine.hearing.cores_heard_whole
+            )
+            self._machine.versions.fill_in(snapshot)
+        if private_log.holds_the_jobs_log(self._launch.private_log):
+            say(LOG_TAKEN)
+        bundle_dir = None if options.bundle_dir is None else Path(options.bundle_dir)
+        report(troubled, collector.past_runs, stand_in, self._launch, ending, self._settings, bundle_dir)
+        # Waiting for them would hold up a job that has been cancelled.
+        for run in self._tracker.runs.values():
+            if ending.status and run.record.ended is None:
+                say(OUTLIVED.format(run.record.processes[0].pid))
+
+    def _give_output(self) -> None:
+        is_last = self.ending is not None
+        is_much = sum(len(piece.data) for piece in self._waiting) > MAX_WAITING_BYTES
+        if not (is_last or is_much or time.monotonic() >= self._given_at + GIVE_SECONDS):
+            return
+        pieces, self._waiting = self._waiting + self._machine.own_files.read(to_the_end=is_last), []
+        if pieces:
+            self._given_at = time.monotonic()
+            # Whoever wrote them had begun by now.
+            self._watcher.catch_up()
+            self._look_at_the_command()
+            self._attribution.follow(self._collector.runs)
+            for piece in pieces:
+                self._attribution.give(piece)
+
+    def _look_at_the_command(self) -> None:
+        """Polling looks only at new processes, so it would miss the command's own exec."""
+        now = self._looked_at = time.monotonic()
+        if not any(self._launch.pid in run.alive for run in self._tracker.runs.values()):
+            with contained("looking at the command"):
+                self._tracker.notice(self._launch.pid, now, now, late=True)
+
+    def _settle(self, ending: Ending) -> str | None:
+        """Returns the key of the run that stands for a core inside a script, if there is one."""
+        tracker, command = self._tracker, self._launch.pid
+        self._watcher.drain()
+        runs, stand_in = self._collector.runs, None
+        if ending.status and all(run.record.processes[0].pid != command for run in runs):
+            # With other runs, a program of core's name is a version manager's shim.
+            is_core = self._machine.command_is_core and not (runs or self._collector.healthy)
+            unseen = self._stand_in_for_core(is_core=is_core)
+            seen = [*(run.record for run in runs), *self._collector.healthy]
+            for piece in self._attribution.recent(max(map(last_seen, seen), default=0.0)):
+                unseen.logs.take_relayed(NAMES[piece.targets], piece.data, piece.time, piece.lost_before)
+            if not is_core:
+                # A script's status says nothing sure about the Terraform inside it.
+                tracker.handle(Exit(ending.time, command, None), time.monotonic())
+                stand_in = unseen.record.key
+        if any(command in run.alive for run in tracker.runs.values()):
+            tracker.handle(Exit(ending.time, command, ending.status, RUN), time.monotonic())
+        tracker.check_alive(time.monotonic())
+        for run in runs:
+            if (core := run.record.processes[0]).pid == command and core.status != ending.status:
+                core.status, core.status_source = ending.status, RUN
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while ending.status and tracker.unsettled() and time.monotonic() < deadline:
+            self._watcher.step(0.1)
+        tracker.finalise_troubled(time.monotonic())
+        return stand_in
+
+    def _stand_in_for_core(self, *, is_core: bool) -> LiveRun:
+        """Core can die before it is seen. The command's own output and status may still tell of it."""
+        launch = self._launch
+        name, member = base_name(launch.argv[0]), cgroups.membership("self")
+        process = ProcessRecord(
+            pid=launch.pid,
+            start_ticks=int(launch.started * 1e6),
+            parent_pid=os.getppid(),
+            job_pid=launch.pid,
+            role="core",
+            comm=name[:15],
+            name=name,
+            cgroup=member.memory if member else None,
+            started=launch.started,
+            last_alive=launch.started,
+        )
+        core = SeenProcess(process=process, argv=launch.argv)
+        setup = self._machine.describe(core, launch.environ, member, seen_from=os.getpid())
+        setup.context.run.uid = os.getuid()
+        if not tool_named(name):
+            # These are the script's, and `sh -c` holds its whole text.
+            setup.context.run.command, setup.context.run.command_line = None, []
+            setup.root_module = None
+        self._machine.expect_output(core, setup)
+        run = self._tracker.begin(core, setup, time.monotonic())
+        _mark_late(run.record, PROC_EVENTS, KMSG)
+        return run
+
+
+def _note_cancel(snapshot: Snapshot, cancel: Cancel) -> None:
+    record = snapshot.record
+    if record.processes[0].started <= cancel.time <= (record.ended or cancel.time) + NOTICED_WITHIN_SECONDS:
+        record.job_cancelled = min(cancel.time, record.job_cancelled or cancel.time)
+        snapshot.wrappers_signal = Signal(pid=os.getppid(), **cancel._asdict())
+
+
+def _mark_late(record: RunRecord, *sources: str) -> None:
+    record.sources_down = dict.fromkeys(sources, STARTED_LATE) | record.sources_down

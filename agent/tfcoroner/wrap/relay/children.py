@@ -1,0 +1,114 @@
+"""Starts the relay's children: the command, the analysis, and a copier that may outlive it."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import stat
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tfcoroner.wrap.relay.command import SignalState, become
+from tfcoroner.wrap.relay.descriptors import close_all_but, inherited, let_go
+from tfcoroner.wrap.relay.handover import Options
+from tfcoroner.wrap.relay.memory_access import MemoryAccess
+from tfcoroner.wrap.relay.notices import Notices
+from tfcoroner.wrap.relay.pump import Pump
+from tfcoroner.wrap.relay.signals import PASSED_ON
+
+if TYPE_CHECKING:
+    from tfcoroner.settings import Settings
+
+_PR_SET_PDEATHSIG = 1
+
+
+def has_ended(child: int) -> bool:
+    return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def start_command(
+    argv: list[str],
+    environ: dict[str, str],
+    signals: SignalState,
+    pumps: list[Pump],
+    start_threads: Callable[[int], None],
+) -> int:
+    """The child waits at a gate until all else has started."""
+    relay, gate = os.getpid(), os.eventfd(0)
+    if not (command := os.fork()):
+        try:
+            # SIGKILL cannot be caught and passed on, so the kernel is asked to.
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            for pump in pumps:
+                for fd in pump.targets:
+                    os.dup2(pump.inlet, fd)
+            if os.getppid() == relay:
+                os.eventfd_read(gate)
+                become(argv, environ, signals)
+        finally:
+            os._exit(126)
+    try:
+        start_threads(command)
+    except BaseException:
+        dismiss(command)
+        raise
+    # A signal to the group missed the command if it came before the fork. If not, the two merge.
+    for number in signal.sigpending() & PASSED_ON:
+        os.kill(command, number)
+    os.eventfd_write(gate, 1)
+    return command
+
+
+def start_analysis(options: Options, notices: Notices, memory: MemoryAccess) -> tuple[int, socket.socket]:
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        try:
+            ours.close()
+            # Out of the job's process group, and deaf to the signals that cancel it.
+            os.setsid()
+            if settings := _read_settings(options, notices):
+                let_go(inherited() if stat.S_ISREG(os.fstat(1).st_mode) else [*inherited(), 1])
+                theirs.send(b"!")
+                from tfcoroner.wrap.analysis.main import analyse
+
+                analyse(theirs, settings, options, notices, memory)
+        finally:
+            os._exit(0)
+    theirs.close()
+    return pid, ours
+
+
+def dismiss(child: int) -> None:
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+
+
+def leave_copying(pump: Pump) -> None:
+    """What the command left running still writes, and must not meet a broken pipe.
+
+    It may be Terraform saving its state after a cancel, so no signal that cancels the job ends the copier.
+    """
+    with contextlib.suppress(OSError):
+        if not os.fork():
+            try:
+                os.setsid()
+                os.chdir("/")
+                close_all_but(pump.source, pump.targets[0])
+                pump.copy_to_the_end()
+            finally:
+                os._exit(0)
+
+
+def _read_settings(options: Options, notices: Notices) -> "Settings | None":
+    from pathlib import Path
+
+    from tfcoroner.errors import UserError
+    from tfcoroner.settings import load_settings
+
+    flags = {"without": options.without, "state_dir": options.state_dir, "under": os.getppid()}
+    try:
+        return load_settings(None if options.config is None else Path(options.config), flags, as_client=True)
+    except UserError as error:
+        notices.warn(f"the command runs unwatched. {error}")
+        return None

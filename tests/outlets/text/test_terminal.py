@@ -1,0 +1,46 @@
+import json
+import re
+
+from tests.support.diagnosis import CASES, case_texts, diagnose
+from tfcoroner.cli.results import echo_json, echo_text
+from tfcoroner.diagnosis.wording.shorten import shorten
+from tfcoroner.model.verdict import Evidence, Hazard, Verdict
+from tfcoroner.outlets.text.terminal import render_verdict
+
+
+def test_every_verdict_fits_one_screen_with_the_answer_first():
+    for name in CASES:
+        verdict = shorten(diagnose(*case_texts(name)))
+        rows = render_verdict(verdict, colour=False).split("\n")
+        assert verdict.summary.startswith(rows[0])
+        assert len(rows) <= 24, name
+        assert max(map(len, rows)) <= 100, name
+
+
+def test_a_jobs_text_cannot_control_the_terminal_or_the_ci_runner():
+    text = "::add-mask::a\x1b]0;title\x07\x9b2J\u202e\r\n::error::b ##[error]c ##vso[task.complete]\udc80"
+    verdict = Verdict(
+        cause="unknown",
+        summary=text,
+        evidence=[Evidence(source="output", file=text, line=1, text=text)],
+        hazards=[Hazard(kind="drift", text=text)],
+        advice=[text],
+    )
+    rows = render_verdict(verdict, colour=False).split("\n")
+    assert all(row.isprintable() and not row.lstrip().startswith("::") for row in rows)
+    assert not any("##[" in row or "##vso[" in row for row in rows)
+
+
+def test_no_command_of_ours_prints_a_command_for_the_ci_runner(capsys):
+    text = "###[error]a ##vso[task.complete] ##teamcity[b]\n  ::add-mask::c"
+    echo_json({"project": text})
+    as_json = capsys.readouterr().out
+    echo_text(text)
+    assert not re.search(r"(?m)##|^\s*::", as_json + capsys.readouterr().out)
+    assert json.loads(as_json) == {"project": text}
+
+
+def test_a_command_is_never_wrapped():
+    command = "`terraform import 'module.a.kiln_pot.b[\"one two three\"]' ID`"
+    verdict = Verdict(cause="vanished", summary="Gone.", advice=["word " * 14 + command])
+    assert command in render_verdict(verdict, colour=False)
