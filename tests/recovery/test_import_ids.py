@@ -7,7 +7,7 @@ import pytest
 from tests.support import toolchain
 from tests.support.cloud import AWS
 from tests.support.workspace import APPLY, Workspace
-from tfcoroner.logs.syntax.names import resource_type
+from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.logs.terraform.changes import ChangeReader
 from tfcoroner.recovery.import_ids import why_id_will_not_do
 

@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable
 
 from tfcoroner.logs.go.traces import TraceReader
+from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.lines import MAX_TEXT, Line
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.terraform.output import OutputReader
-from tfcoroner.logs.terraform.progress_lines import ADDRESS, AFTER_THE_ADDRESS, WORDS, ProgressLine
+from tfcoroner.logs.terraform.progress_lines import AFTER_THE_ADDRESS, WORDS, ProgressLine
 from tfcoroner.model.verdict import Evidence
 
 MAX_LABELS = 1000

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from tfcoroner.logs.syntax.names import resource_type
+from tfcoroner.logs.syntax.addresses import resource_address, resource_type
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.recovery import FullRecovery, ResourceChange
@@ -19,9 +19,7 @@ from tfcoroner.recovery.import_ids import why_id_will_not_do
 from tfcoroner.redaction.spans import MARKER_START
 
 _KEY = r'"(?>[^"\\]|\\[nrt"\\]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*+"'
-_NAME = r"[^\W\d][\w-]*+"
-_INSTANCE = rf"{_NAME}\.{_NAME}(?:\[(?:{_KEY}|\d++)\])?"
-_ADDRESS = re.compile(rf"(?:(?=module\.){_INSTANCE}\.)*{_INSTANCE}")
+_ADDRESS = re.compile(resource_address(_KEY))
 _TEMPLATE = re.compile(r"[$%]\{")
 # Terraform doubles these signs when it prints a key, but older releases did not.
 _LIVE_TEMPLATE = re.compile(r"(?<!\$)\$\{|(?<!%)%\{")

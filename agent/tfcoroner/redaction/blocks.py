@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from heapq import merge
 
 from tfcoroner.logs.go.trace_start import MAY_START
+from tfcoroner.logs.syntax.colours import COLOUR, COLOURS
 from tfcoroner.redaction.http_fields import REQUEST_ID, header_fields
 from tfcoroner.redaction.pairs import FLAG_ENDS_LINE, NAMED_LINE, VALUE_KEY, value_after
 from tfcoroner.redaction.spans import Span, line_end
@@ -27,8 +28,8 @@ _TEXT_FIELDS = re.compile(rb' (?:@caller=|@module=|timestamp="?2\d{3}-)')
 _JSON_FIELDS = re.compile(rb',"(?:@caller|timestamp)":"')
 # No block may swallow the death that cut it short.
 _DEATH = re.compile(
-    rb"(?>\x1b\[\d{1,3}m){0,4}+(?:%b|goroutine \d|Stack trace from |!{20}|Error: |\xe2\x95\xb7)"
-    % MAY_START.encode()
+    rb"%b(?:%b|goroutine \d|Stack trace from |!{20}|Error: |\xe2\x95\xb7)"
+    % (COLOURS.encode(), MAY_START.encode())
 )
 _KEPT_IN_A_DUMP = re.compile(
     rb"(?:HTTP/[\d.]++ \d{3}[\w ]*+|[A-Z]{3,7} [^\s?]++ HTTP/[\d.]++|[\w-]{0,40}?%b: [\w=+/:.-]++)(?:\\r)?"
@@ -41,7 +42,7 @@ _KEY_END = re.compile(rb"-----END [A-Z0-9 ]{0,40}?PRIVATE KEY")
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16}|(?:Proc-Type|DEK-Info|Version|Comment): |\A[\W]*+\Z")
 _KEY_TEXT = re.compile(rb"""(?>[^"'\\\r\n-]++|\\++[^"\r\n]|-(?!----END))*+""")
 _BASE64_LINE = re.compile(rb"(?:\A|\s)[A-Za-z0-9+/=]{60,76}+\s*+\Z")
-_GUTTER = re.compile(rb"(?>\s|\x1b\[\d{1,3}m|\xe2\x94\x82|\| )*+")
+_GUTTER = re.compile(rb"(?>\s|%b|\xe2\x94\x82|\| )*+" % COLOUR.encode())
 _VALUE_KEY = re.compile(VALUE_KEY)
 _SECRET_KEY = re.compile(
     rb"(?i)(?:body|password|secret|token|key|credentials?|config_raw)(?:_\w{1,12})?\"? *+\Z"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tfcoroner.logs.syntax.colours import COLOURS
 from tfcoroner.redaction.batch import Batch
 from tfcoroner.redaction.spans import Span
 from tfcoroner.redaction.values import bare_value, is_hidden, quoted_value, string_end
@@ -31,9 +32,8 @@ _SUFFIX = r"(?>[_-]?(?:key|string|binary|value|data|text|hash|wo|pem|base64|b64|
 _ANYWHERE = ("password", "secret", "token", "key", "credentials")
 _PROPERTIES = "arn count file helper length name path policy seconds source stdin ttl type url version"
 _REST_OF_KEY = r"[\w-]{0,64}+" + "".join(f"(?<!{end})" for end in _PROPERTIES.split())
-_COLOURS = r"(?>\x1b\[\d{1,3}m){0,4}+"
 _SEPARATOR = (
-    rf"""(?P<quote>\\{{0,15}}+["'])?{_COLOURS}"""
+    rf"""(?P<quote>\\{{0,15}}+["'])?{COLOURS}"""
     r"(?P<sign>[ \t]{0,80}+(?:=>|=|:)[ \t]{0,80}+|>|\\{1,8}+u003e)"
 )
 _KEYS = [
@@ -51,7 +51,7 @@ _HEADER_VALUE = re.compile(rb"""(?>[^\r\n"\\]++|(?<==)"[^"\r\n]*+"?)*+""")
 _OPENS_LINE = re.compile(rb"(?:\n|\\n|[<>|] |\xe2\x94\x82 )[ \t+~-]*+[\w-]*+\Z")
 _SENTENCE = re.compile(rb"[A-Za-z][a-z]*+ [a-z]++ ")
 _REST_OF_LINE = re.compile(rb'(?>[^\r\n\\"]++|\\++(?!["nr])|"(?![,}]))*+')
-_CHANGE = re.compile(rf'\\*+" {_COLOURS}[-=](?:>|\\++u003e){_COLOURS} {_COLOURS}(?=\\*+")'.encode())
+_CHANGE = re.compile(rf'\\*+" {COLOURS}[-=](?:>|\\++u003e){COLOURS} {COLOURS}(?=\\*+")'.encode())
 _NOT_A_SECRET = re.compile(
     rb"[({<$|>]|(?:null|nil|true|false|none)\b|arn:|\*+\Z"
     rb"|(?:var|local|data|module|each|self|[a-z0-9]++(?>_[a-z0-9]++)++)\.[a-z_]|[a-z0-9_]++\("

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tfcoroner.logs.syntax.colours import COLOUR, COLOURS
 from tfcoroner.redaction.batch import Batch
 from tfcoroner.redaction.spans import Span
 from tfcoroner.redaction.values import is_hidden, quoted_value
@@ -38,15 +39,10 @@ _NAMED = rb"ame(?<=[Nn]ame)%b(?:%b)?(?=[\w./-]{0,80}?%b)[\w./-]{1,200}+(?:%b)?" 
     TELLING,
     _QUOTE,
 )
-NAMED_LINE = re.compile(_NAMED + rb",?(?:\x1b\[0m)?(?=\r?$)", re.MULTILINE)
+NAMED_LINE = re.compile(_NAMED + rb",?%b(?=\r?$)" % COLOURS.encode(), re.MULTILINE)
 """A name whose value follows on a line of its own."""
-VALUE_KEY = (
-    rb"(?>[\s,+~|-]|\xe2\x94\x82|\\{1,8}+[nt]|\x1b\[\d{1,3}m){0,200}+(?:%b)?[Vv]alue(?:\x1b\[0m){0,4}%b"
-    % (
-        _QUOTE,
-        _SIGN,
-    )
-)
+_BETWEEN_KEYS = rb"(?>[\s,+~|-]|\xe2\x94\x82|\\{1,8}+[nt]|%b){0,200}+" % COLOUR.encode()
+VALUE_KEY = rb"%b(?:%b)?[Vv]alue%b%b" % (_BETWEEN_KEYS, _QUOTE, COLOURS.encode(), _SIGN)
 _PAIR = re.compile(_NAMED + VALUE_KEY.replace(rb"[\s,", rb"[ \t,"))
 
 _BYTE_LISTS = [

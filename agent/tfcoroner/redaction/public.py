@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tfcoroner.logs.syntax.addresses import resource_address
 from tfcoroner.logs.terraform.progress_lines import PROGRESS_WORDS
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Call, Frame
@@ -36,10 +37,10 @@ _NAME_FIELDS: dict[str | tuple[type, str], str] = {
     (ProviderId, "version"): _VERSION,
 }
 
-_KEY = r"""\[(?:\d{1,9}|\\{0,7}+"(?>[^"\n]|(?<=\\)"(?!\])){0,1000}+")\]"""
-_QUOTED_KEY = re.compile(rf"(?=\[\D){_KEY}".encode())
-_MODULES = rf"(?>module\.[\w-]++(?:{_KEY})?\.){{0,16}}+"
-_ADDRESS = rf"{_MODULES}(?:(?:data|ephemeral)\.)?[a-z][\w-]*+\.[\w-]++(?:{_KEY})?"
+# A key in an address that was itself quoted, any number of times.
+_KEY = r'\\{0,7}+"(?>[^"\n]|(?<=\\)"(?!\])){0,1000}+"'
+_QUOTED_KEY = re.compile(rf"\[{_KEY}\]".encode())
+_ADDRESS = resource_address(_KEY)
 _WORD_START = r"(?:(?<![\w./@~%+-])|(?<=\\[nt])|(?<=\[\dm)|(?<=\[\d\dm))"
 _PATH = r"[\w./@~%+!-]"
 _FORMS = (

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
+from tfcoroner.logs.syntax.colours import COLOUR
 from tfcoroner.redaction.batch import Batch
 from tfcoroner.redaction.known import MIN_VALUE_BYTES
 from tfcoroner.redaction.needles import MAX_NEEDLE_BYTES, Needles
@@ -17,7 +18,7 @@ _MAX_QUICK_SEARCHES = 256
 
 # Colours, white space and the gutters `|` and `│` all count as one space. The bytes of `│` are blanked
 # one by one; that also blanks parts of other characters, but alike in the value and in the text.
-_COLOUR = rb"\x1b\[[0-9;]{0,16}+m"
+_COLOUR = COLOUR.encode()
 _BLANK = b"\x1b|" + "│".encode()
 _COLOURS = re.compile(_COLOUR)
 _TO_SPACE = bytes.maketrans(_BLANK, b" " * len(_BLANK))

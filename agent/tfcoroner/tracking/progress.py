@@ -3,8 +3,8 @@
 import re
 from collections import deque
 
-from tfcoroner.logs.syntax.lines import without_colour
-from tfcoroner.logs.terraform.progress_lines import ADDRESS
+from tfcoroner.logs.syntax.addresses import ADDRESS
+from tfcoroner.logs.syntax.colours import without_colour
 
 MAX_LINES_AT_ONCE = 256
 MAX_REMEMBERED = 1024

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
 from tfcoroner.logs.facts import Problem
-from tfcoroner.logs.syntax.names import resource_type
+from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.model.verdict import Call
 
 MAX_CALLS = 200

@@ -1,11 +1,11 @@
 """Puts a stalled run's waits into words, each with what to do about it."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from tfcoroner.diagnosis.waits.activities import Activity, Doing, activities
+from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.model.programs import role_by_comm
 from tfcoroner.model.stacks import WAIT_KINDS, Peer, Reading, RunSigns, Wait, WaitKind
 from tfcoroner.model.verdict import Call, Role
@@ -14,9 +14,6 @@ from tfcoroner.model.work import process_name, short_name
 MAX_WAITS = 8
 MAX_NAMED = 3
 
-_TYPE = re.compile(
-    r"(?:module\.[\w-]+(?:\[(?:\"(?:[^\"\\]|\\.)*\"|\d+)\])?\.)*(?:data\.|ephemeral\.)?([\w-]+)"
-)
 _NO_INPUT = "Add `-input=false`, so that a run fails at once where it would ask."
 _REACH = "Check that the runner can reach it: the endpoint's setting, routes, firewalls and the proxy."
 _SLOW_CLOUD = (
@@ -151,7 +148,7 @@ def _resources(process: ProcessSigns, run: RunSigns, doing: Doing) -> list[str]:
     types = {call.type for call in process.calls if call.type}
     # The resources of google-beta are named as those of google.
     prefix = (process.provider or "").partition("-")[0]
-    found = [(one, match[1]) for one in run.in_flight if (match := _TYPE.match(one))]
+    found = [(one, kind) for one in run.in_flight if (kind := resource_type(one))]
     return [
         address
         for address, name in found

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from tfcoroner.logs.facts import Problem
+from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.lines import whole_words
 from tfcoroner.logs.syntax.markers import ReadAs
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.records import text_at
-from tfcoroner.logs.terraform.progress_lines import ADDRESS
 from tfcoroner.model.verdict import Evidence
 
 MAX_BODY = 8192

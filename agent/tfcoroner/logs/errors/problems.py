@@ -8,7 +8,8 @@ from tfcoroner.logs.errors.replies import says_it_exists
 from tfcoroner.logs.errors.rules import Meaning, anywhere, first_that_fits
 from tfcoroner.logs.errors.speakers import Voice, who_spoke
 from tfcoroner.logs.facts import MAX_ITEMS, LogFacts, Problem, Work
-from tfcoroner.logs.syntax.names import provider_in_message, provider_of_resource, resource_type
+from tfcoroner.logs.syntax.addresses import resource_type
+from tfcoroner.logs.syntax.names import provider_in_message, provider_of_resource
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.terraform.changes import MAX_CHANGES
 from tfcoroner.model.verdict import Evidence

@@ -13,6 +13,7 @@ from tfcoroner.logs.errors.runner import runner_fault
 from tfcoroner.logs.facts import Problem, keep
 from tfcoroner.logs.syntax.lines import Line
 from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.syntax.terragrunt import UNIT_AT_THE_END
 from tfcoroner.model.verdict import Evidence
 
 _LEAD_IN = (
@@ -21,7 +22,7 @@ _LEAD_IN = (
 )
 # What stands under these has no label of its own.
 _LIST_HEADINGS = ("Encountered the following errors:", "Hit multiple errors:")
-_UNIT_AT_THE_END = r"\s+prefix=\[[^\]]{1,300}\]\s*$"
+
 _ONLY_FOLLOWS = (
     r"$|exit status (?!12[67])|signal: |Failed to execute |\S{1,100} invocation failed|context canceled"
     r"|Unable to determine underlying|Dependency .{1,500} just finished with|Unit .{1,500} did not run"
@@ -66,7 +67,7 @@ class WrapperReader:
         # Up to 0.27, Terragrunt's lines have a label and no level.
         if not (is_error or line.stream.startswith("terragrunt")):
             return False
-        text = compiled(_UNIT_AT_THE_END).sub("", compiled(_LEAD_IN).sub("", evidence.text, count=1))
+        text = compiled(UNIT_AT_THE_END).sub("", compiled(_LEAD_IN).sub("", evidence.text, count=1)).rstrip()
         if compiled(_ONLY_FOLLOWS).match(text):
             return False
         meaning = first_that_fits(_TERRAGRUNTS, text) or (_carried(text) if is_error else None)

@@ -12,12 +12,12 @@ from tfcoroner.logs.outline.phrases import (
     NUMBER,
     PLUGIN_PATH,
     SOURCE,
-    TYPE,
     UUID,
     VERSION,
     Phrases,
     keep_only,
 )
+from tfcoroner.logs.syntax.addresses import TYPE
 from tfcoroner.logs.syntax.markers import ReadAs, end_of_error
 from tfcoroner.logs.syntax.patterns import compiled
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tfcoroner.logs.syntax.addresses import KEY_TEXT, index, module_path, resource_address
 from tfcoroner.logs.syntax.markers import words_left_out
 from tfcoroner.logs.syntax.patterns import compiled
 
@@ -16,7 +17,6 @@ RPC = (
     r"(?:Apply|Call|Close|Configure|Diff|Generate|Get|Import|Invoke|List|Move|Open|Plan|Prepare|Read|Refresh"
     r"|Renew|Stop|Upgrade|Validate)(?:[A-Z][a-z]{1,11}){0,4}"
 )
-TYPE = r"[a-z][a-z0-9_-]{0,150}+"
 SOURCE = r"(?:[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,6}(?::\d{1,5})?/)?[\w-]{1,64}/[a-z0-9-]{1,64}"
 PLUGIN = r"terraform-provider-[\w.+-]{1,150}(?<!\.)"
 PLUGIN_PATH = rf"(?:[\w./\\:@+~-]{{0,1000}}?[/\\])?{PLUGIN}(?![\w/\\-])"
@@ -25,14 +25,14 @@ CALL = rf"plugin6?\.\(\*GRPCProvi(?:der|sioner)\)\.{RPC}"
 
 
 def _address(quote: str, key_text: str) -> str:
-    name = rf"[\w-]{{1,300}}+(?:\[(?:\d{{1,9}}|{quote}{key_text}{quote})\])?"
-    modules = rf"(?>module\.{name}\.){{0,32}}+"
-    provider = rf"provider(?:\[{quote}{SOURCE}{quote}\]|\.[\w-]{{1,64}})(?:\.{name})?"
-    return rf"{modules}(?:{provider}|(?:(?:data|ephemeral)\.)?{TYPE}\.{name}(?:\.\d{{1,9}})?)"
+    """Returns the pattern of a resource's or a provider's address. Up to 0.11, an index followed a dot."""
+    alias = rf"\.[\w-]{{1,300}}+(?:{index(key_text)})?"
+    provider = rf"provider(?:\[{quote}{SOURCE}{quote}\]|\.[\w-]{{1,64}})(?:{alias})?"
+    return rf"(?:{module_path(key_text)}{provider}|{resource_address(key_text)}(?:\.\d{{1,9}})?)"
 
 
-ADDRESS = _address('"', r'(?>[^"\\]|\\.){0,1000}+')
-QUOTED_ADDRESS = _address(r'\\?"', r'(?>[^"\\]|\\\\\\.|\\\\[^"\\]){0,1000}+')
+ADDRESS = _address('"', KEY_TEXT)
+QUOTED_ADDRESS = _address(r'\\?"', r'\\?"(?>[^"\\]|\\\\\\.|\\\\[^"\\]){0,1000}+\\?"')
 """As it stands inside a quoted string."""
 
 # What the kernel, Go's network code and gRPC call a fault.

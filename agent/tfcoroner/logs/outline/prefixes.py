@@ -3,6 +3,7 @@
 from tfcoroner.logs.syntax.lines import Line
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.records import text_at
+from tfcoroner.logs.syntax.terragrunt import write_prefix
 
 MAX_LABELS = 1000
 _SEARCHED = 400
@@ -38,6 +39,5 @@ class Prefixes:
                 self._labels.setdefault(line.stream, len(self._labels) + 1)
             return f"[stream {self._labels.get(line.stream, 0)}] "
         pipe = "stdout" if line.stream.endswith(" out") else "stderr"
-        if clock := compiled(_CLOCK).search(raw, 0, _CLOCK_SEARCHED):
-            return f"{clock[0]} {pipe.upper()} {f'[{line.unit}] ' if line.unit else ''}"
-        return f"level={pipe} {f'prefix=[{line.unit}] ' if line.unit else ''}msg="
+        clock = compiled(_CLOCK).search(raw, 0, _CLOCK_SEARCHED)
+        return write_prefix(line.unit, pipe, clock[0] if clock else None)

@@ -15,12 +15,12 @@ from tfcoroner.logs.outline.phrases import (
     RPC,
     SOURCE,
     TOOL,
-    TYPE,
     UUID,
     VERSION,
     Phrases,
     keep_only,
 )
+from tfcoroner.logs.syntax.addresses import TYPE
 from tfcoroner.logs.syntax.markers import words_left_out
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.records import text_at

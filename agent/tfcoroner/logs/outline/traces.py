@@ -4,7 +4,8 @@ import re
 
 from tfcoroner.logs.go.traces import START, TraceReader
 from tfcoroner.logs.outline.phrases import NUMBER, PLUGIN, TOOL, Phrases, keep_only
-from tfcoroner.logs.syntax.lines import whole_words, without_colour
+from tfcoroner.logs.syntax.colours import without_colour
+from tfcoroner.logs.syntax.lines import whole_words
 from tfcoroner.logs.syntax.markers import lines_left_out
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence

@@ -6,18 +6,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from tfcoroner.logs.syntax.colours import without_colour
+from tfcoroner.logs.syntax.patterns import TIME
+from tfcoroner.logs.syntax.terragrunt import KEYED_PREFIX, timed_prefix
+
 MAX_LINE = 256 * 1024
 MAX_TEXT = 4096
 MAX_PREFIXES = 8
 MAX_LESSONS = 16
 _BLOCK = 64 * 1024
 
-# Colour, also as `cat -v`, syslog and lossy copies spell it.
-_ESCAPES = re.compile(
-    r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|[\]_][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|\([A-Z])"
-    r"|(?:\^\[|#033|\\033|\\x1b|\\u001[bB]|\\e|[←␛])?\[(?:\d{1,2}(?:;\d{1,3}){0,4}m(?!\w{0,3}s? elapsed)|0K)"
-)
-_PLAIN_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _SECTION = re.compile(r"section_(?:start|end):\d+:[^\r\n]{0,200}\r(?!\n)")
 _LINE_END = re.compile(r"\r{1,4}\n|\r")
 _STRAY = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff\u200b]+")
@@ -26,8 +24,7 @@ _DATE = (
     r"(?:\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d-\w{3}-\d{4}"
     r"|(?:\w{3},? )?[^\W\d]{3,5}\.? +\d\d?)"
 )
-_TIME = r"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d| [AP]M| UTC| GMT)?"
-_STAMP = rf"(?:{_DATE}[T ,_]{{1,2}})?{_TIME}"
+_STAMP = rf"(?:{_DATE}[T ,_]{{1,2}})?{TIME}"
 _UPTIME = re.compile(r"\[ *\d+\.\d{3,6}\](?:\[ *[TC]\d+\])? ?")
 # One entry for each thing that CI systems, wrappers and people put before a line.
 _PREFIXES = (
@@ -40,9 +37,7 @@ _PREFIXES = (
     _UPTIME.pattern,
     r"<[0-7]>|kern +:\w+ *: ",
     r" *MESSAGE=",
-    # Terragrunt: `16:08:12.018 STDOUT [live/search] tofu: `
-    rf"(?:{_TIME} (?P<pipe>STDOUT|STDERR|INFO|WARN|ERROR|DEBUG) +)(?:\[(?P<unit>[^\]]{{1,200}})\] )?"
-    r"(?:(?:terraform|tofu)[\w.-]*:(?: |$))?",
+    timed_prefix(),
     # TF_LOG's own time and level. Anything else with a time in front is a CI system's.
     rf"{_STAMP} \[(?P<level>TRACE|DEBUG|INFO|WARN|ERROR|ERR) ?\] *",
     rf"(?P<stamp>{_STAMP})(?: \d\d[OE](?:[ +]|$)| std(?:out|err) [FP](?: |$)| ?[|:-] |[ \t]|$)",
@@ -51,8 +46,7 @@ _PREFIXES = (
     r"[\d/]{10} [\d:]{8}\[TERRAFORM_CONSOLE\] \[INFO\] ?",
     r"Step #\d+(?: - \"[^\"]{0,100}\")?:(?: |$)",
     r"Test[\w/-]+ \S+ \w+\.go:\d+: ?",
-    r"(?:time=\S+ )?level=(?P<keyed_pipe>\w+) (?:prefix=(?P<keyed_unit>\[[^\]]{1,200}\]|\S{1,200}) +)?"
-    r"(?:(?:binary|tf-path|tf-command-args)=(?:\[[^\]]{0,300}\]|\S{1,200}) )*msg=(?!\")",
+    rf'{KEYED_PREFIX}(?!")',
     r"##\[(?:error|warning|debug)\]|::(?:error|debug)::(?:std(?:err|out): )?",
     r"\[(?P<bare_level>TRACE|DEBUG|WARN|ERROR) ?\] +(?=(?:provider|plugin|vertex|eval)\b)",
     r"\[(?!signal |tfcoroner: |command\]| *\d+\]| *pid)(?P<label>[^\]\"]{1,120})\](?::? |$|(?=\[))",
@@ -152,13 +146,6 @@ def _clean(block: str) -> str:
     if not block.isascii():
         block = block.replace("\xa0", " ").replace("\ufffd", "")
     return without_colour(block) if "\x1b" in block else block
-
-
-def without_colour(text: str) -> str:
-    if "\x1b" in text:
-        # Nearly all colour has this form, which is many times quicker to find.
-        text = _PLAIN_COLOUR.sub("", text.replace("\x1b[0m", "").replace("\x1b[1m", ""))
-    return _ESCAPES.sub("", text) if "\x1b" in text or "[0m" in text else text
 
 
 def whole_words(text: str, limit: int = MAX_TEXT) -> str:

@@ -11,7 +11,6 @@ _SOURCE = re.compile(
     rf"|(?<=[ \"])(?=registry\.)){SOURCE_ADDRESS}"
 )
 _SHORT = re.compile(r'\bprovider(?:\.| \\?")(?P<name>[a-z][a-z0-9-]{0,63})(?![\w/-]|\.[a-z]+\.[a-z]+/)')
-_INDEX = re.compile(r'\[(?:"(?:[^"\\]|\\.)*"|\d+)\]')
 
 
 def provider_in_message(text: str) -> ProviderId | None:
@@ -46,13 +45,3 @@ def role_of_name(name: str | None) -> Role | None:
     if name is None or "/" in name:
         return None
     return "provider" if name.startswith(PROVIDER_COMM) else role_by_comm(name.removesuffix(".exe"))
-
-
-def resource_type(address: str) -> str | None:
-    """`aws_subnet` for `module.net["a"].data.aws_subnet.b[0]`."""
-    parts = _INDEX.sub("", address[:1000]).partition(" ")[0].split(".")
-    while len(parts) > 2 and parts[0] == "module":
-        del parts[:2]
-    if len(parts) > 2 and parts[0] in ("data", "ephemeral"):
-        del parts[0]
-    return parts[0] if len(parts) >= 2 and not parts[0].startswith("provider") else None

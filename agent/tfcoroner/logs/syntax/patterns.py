@@ -3,8 +3,10 @@
 import functools
 import re
 
+TIME = r"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d| [AP]M| UTC| GMT)?"
+
 
 @functools.cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Only for patterns written in the source: nothing is ever dropped."""
+    """Compiles a pattern once. The cache never shrinks, so the pattern must be written in the source."""
     return re.compile(pattern)

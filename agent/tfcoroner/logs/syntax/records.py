@@ -7,6 +7,7 @@ import msgspec
 
 from tfcoroner.logs.go.trace_start import STARTS
 from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.syntax.terragrunt import UNIT_AT_THE_END
 from tfcoroner.model.json_errors import BAD_JSON
 
 # What a line still says when it was cut off, or is not JSON but logfmt.
@@ -69,7 +70,7 @@ def decode(text: str) -> dict[str, Any] | None:
     elif not _LOGFMT.match(text):
         return _quoted_output(text) if "\\" in text else None
     texts = [_ESCAPE.sub(_unescape, field["text"]) for field in _TEXT_FIELD.finditer(text)]
-    unit = compiled(r" prefix=\[(?P<unit>[^\]]{1,200})\] *$").search(text) if "prefix=[" in text else None
+    unit = compiled(UNIT_AT_THE_END).search(text) if "prefix=[" in text else None
     # Such a logger leaves out the field of a blank line.
     is_blank = not texts and compiled(_WITH_NO_MESSAGE).fullmatch(text)
     return {"msg": "\n".join(texts), "prefix": unit and unit["unit"]} if texts or is_blank else None

@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from tfcoroner.logs.syntax import records
-from tfcoroner.logs.syntax.lines import PrefixStripper, without_colour
+from tfcoroner.logs.syntax.colours import without_colour
+from tfcoroner.logs.syntax.lines import PrefixStripper
 from tfcoroner.logs.terraform.progress_lines import (
     PROGRESS_WORDS,
     Activity,

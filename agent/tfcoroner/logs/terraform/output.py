@@ -13,9 +13,9 @@ from tfcoroner.logs.facts import LogFacts
 from tfcoroner.logs.go.crashes import CrashReader
 from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.syntax import markers
+from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.lines import Line
 from tfcoroner.logs.terraform.progress import ProgressReader
-from tfcoroner.logs.terraform.progress_lines import ADDRESS
 from tfcoroner.logs.terraform.quoting import Quoting
 from tfcoroner.logs.terraform.stops import INTERRUPT, StopReader
 from tfcoroner.model.verdict import Evidence

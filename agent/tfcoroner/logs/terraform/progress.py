@@ -7,8 +7,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from tfcoroner.logs.facts import MAX_TRACKED, Change, LogFacts, Work, track
+from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.endings import runs_core
-from tfcoroner.logs.terraform.progress_lines import ADDRESS, ProgressLine, parse_applied, parse_progress
+from tfcoroner.logs.terraform.progress_lines import ProgressLine, parse_applied, parse_progress
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Evidence
 

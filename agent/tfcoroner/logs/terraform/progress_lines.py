@@ -10,10 +10,10 @@ Apply complete! Resources: 1 added, 0 changed, 1 destroyed.
 import re
 from typing import Literal, NamedTuple
 
+from tfcoroner.logs.syntax.addresses import ADDRESS
+
 Activity = Literal["create", "update", "delete", "read", "import", "open", "refresh"]
 Phase = Literal["begun", "still", "done"]
-
-ADDRESS = r"[a-z][\w.-]*+(?>\[(?:\"(?>[^\"\\\n]|\\.)*+\"|\d{1,9})\][\w.-]*+)*+"
 
 WORDS: dict[str, tuple[Activity, Phase]] = {
     "Creating...": ("create", "begun"),

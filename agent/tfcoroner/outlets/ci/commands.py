@@ -2,7 +2,8 @@
 
 import re
 
-COLOUR = r"\x1b\[[0-9;]{0,32}+m"
+from tfcoroner.logs.syntax.colours import COLOUR
+
 # The .NET runners compare text by culture, which can skip characters such as variation selectors.
 # So nothing outside ASCII counts as keeping two characters apart.
 _SKIPPED = rf"(?>{COLOUR}|[^\x00-\x7f])*+"

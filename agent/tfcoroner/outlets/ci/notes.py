@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, TextIO
 
+from tfcoroner.logs.syntax.colours import COLOUR
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
-from tfcoroner.outlets.ci.commands import COLOUR, defuse
+from tfcoroner.outlets.ci.commands import defuse
 from tfcoroner.outlets.reports.markdown import render_note, render_notice_note
 from tfcoroner.outlets.reports.wording import cause_label, visible
 from tfcoroner.outlets.text.recovery import overview

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from tfcoroner.diagnosis.causes import cause_named
 from tfcoroner.diagnosis.wording.trackers import Tracker
+from tfcoroner.logs.syntax.colours import COLOUR
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Verdict
 
@@ -56,7 +57,7 @@ SOURCES = {
 }
 TOOLS = {"terraform": "Terraform", "opentofu": "OpenTofu"}
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}+m")
+_COLOUR = re.compile(COLOUR)
 _MAYBE_HIDDEN = re.compile(r"[^\n\t -~]")
 
 

@@ -4,21 +4,17 @@ import json
 import re
 from typing import NamedTuple
 
+from tfcoroner.logs.syntax.colours import COLOURS
+from tfcoroner.logs.syntax.terragrunt import KEYED_PREFIX, timed_prefix
 from tfcoroner.model.json_errors import BAD_JSON
 
-_COLOUR = r"(?:\x1b\[[0-9;]{0,20}m){0,3}"
 _FORMATS = tuple(
-    re.compile(pattern.encode(), re.DOTALL)
-    for pattern in (
-        # 07:31:04.882 STDOUT [live/b] terraform: Plan: 1 to add
-        rf"{_COLOUR}\d\d:\d\d:\d\d\.\d+{_COLOUR} {_COLOUR}(?P<level>[A-Z]{{4,6}}) *{_COLOUR} +"
-        rf"(?:{_COLOUR}\[(?P<unit>[^\]]{{1,1024}})\] {_COLOUR})?"
-        rf"(?:{_COLOUR}(?P<tool>(?:terraform|tofu|opentofu)[\w.-]*): ?(?:\x1b\[0m)?)?(?P<text>.*)",
-        # time=2026-12-26T07:31:06Z level=stdout prefix=live/b tf-path=terraform msg=Plan: 1 to add
-        r"time=\S+ level=(?P<level>\w+) (?:prefix=\[?(?P<unit>.{1,1024}?)\]? +)?"
-        r"(?:(?:tf-path|binary)=(?P<tool>\S+) )?msg=(?P<text>.*)",
+    re.compile(f"{prefix}(?P<text>.*)".encode(), re.DOTALL)
+    for prefix in (
+        timed_prefix(COLOURS),
+        f"(?=time=){KEYED_PREFIX}".replace("<keyed_", "<"),
         # [/work/live/b] Plan: 1 to add, from --terragrunt-include-module-prefix
-        r"\[(?P<unit>/[^\]]{1,1024})\](?P<level>)(?P<tool> )(?P<text>.*)",
+        r"\[(?P<unit>/[^\]]{1,1024})\](?P<pipe>)(?P<tool> )",
     )
 )
 _COMPLAINTS = (b"error", b"warn")
@@ -52,9 +48,9 @@ class TerragruntLines:
 def _fields(line: bytes) -> tuple[bytes, UnitLine] | None:
     for pattern in _FORMATS:
         if found := pattern.match(line):
-            unit = found["unit"].decode(errors="replace") if found["unit"] else None
-            is_cores = bool(found["tool"]) or found["level"].lower() in (b"stdout", b"stderr")
-            return found["level"], UnitLine(unit, found["text"], is_cores)
+            unit = found["unit"].strip(b"[]").decode(errors="replace") if found["unit"] else None
+            is_cores = bool(found["tool"]) or found["pipe"].lower() in (b"stdout", b"stderr")
+            return found["pipe"], UnitLine(unit, found["text"], is_cores)
     return None
 
 

@@ -11,7 +11,7 @@ from tfcoroner.diagnosis.detect.live.calls import is_served_by
 from tfcoroner.diagnosis.detect.live.process_death import GO_DIED
 from tfcoroner.diagnosis.detect.live.run_evidence import RunEvidence
 from tfcoroner.diagnosis.detect.unrecorded import add_changes, aftermath_of_errors, changes_in
-from tfcoroner.logs.syntax.names import resource_type
+from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.logs.terraform.changes import NOT_FOLLOWED
 from tfcoroner.model.recovery import SeenChanges
 from tfcoroner.model.run_record import ProcessRecord
