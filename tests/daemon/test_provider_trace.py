@@ -1,7 +1,8 @@
+from msgspec.structs import replace
+
 from tests.support.replay import PROVIDER, Replay
 from tfcoroner.model.events import Output
-from tfcoroner.recording import incident
-from tfcoroner.recording.keeping import judge
+from tfcoroner.recording.conclude import conclude
 from tfcoroner.settings import Settings
 
 TRACE = "panic: bad key %s\n\ngoroutine 7 [running]:\nmain.f()\n\tmain.go:12 +0x4c\n"
@@ -15,12 +16,8 @@ def test_the_trace_that_only_ebpf_saw_is_kept_whole_and_redacted():
     player.end(11, 102.1, 2 << 8)
     player.end(10, 102.2, 1 << 8)
     [snapshot] = player.final_snapshots()
-    snapshot.secrets = {"planted-value": "KEY"}
-    snapshot, found = judge(snapshot, Settings())
-    draft = incident.draft(snapshot, found)
-    files = {
-        file.path: file.content.decode() for file in incident.publish(draft, snapshot, found, Settings())[1]
-    }
+    conclusion = conclude(replace(snapshot, secrets={"planted-value": "KEY"}), Settings())
+    files = {file.path: file.content.decode() for file in conclusion.files}
     first_line, rest = files["logs/provider-trace.log"].split("\n", 1)
     assert rest == TRACE.split("\n", 1)[1]
     assert "KEY" in first_line

@@ -10,7 +10,7 @@ from tests.support.incidents import EPOCH, attachments, incident
 from tests.support.stores import fill, ids, listed, open_store
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import History
+from tfcoroner.model.incident import History, Incident
 from tfcoroner.store import record
 from tfcoroner.store.query import Filters
 from tfcoroner.store.reader import StoreReader
@@ -224,3 +224,9 @@ def test_format_1_still_opens(tmp_path):
     with open_store(state, max_age_days=100_000) as store:
         store.put(msgspec.structs.replace(made, summary="Changed."), None, job="a")
     assert StoreReader(state).attachments(made.id) == files
+
+
+def test_an_incident_that_was_not_redacted_is_refused(tmp_path):
+    with open_store(tmp_path) as store, pytest.raises(TypeError, match="redacted"):
+        store.put(Incident(**msgspec.structs.asdict(incident())), [], job="a")
+    assert listed(tmp_path) == []

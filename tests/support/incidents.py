@@ -6,7 +6,17 @@ from datetime import UTC, datetime
 import msgspec
 
 from tfcoroner.model.attachment import KERNEL_LOG, MEMORY_COLUMNS, MEMORY_CSV, Attachment
-from tfcoroner.model.incident import CiJob, Host, Incident, Memory, Moment, Process, Run, TfLog, rfc3339
+from tfcoroner.model.incident import (
+    CiJob,
+    Host,
+    Memory,
+    Moment,
+    Process,
+    RedactedIncident,
+    Run,
+    TfLog,
+    rfc3339,
+)
 from tfcoroner.model.verdict import Call, Evidence, Frame, Hazard, Missing, OomKill, Panic, Victim
 
 EPOCH = datetime(2026, 3, 1, 10, tzinfo=UTC).timestamp()
@@ -65,7 +75,7 @@ def incident(
         ]
     else:
         processes.append(Process(pid=4242, parent_pid=4100, name="terraform", role="core", **life))
-    made = Incident(
+    made = RedactedIncident(
         id=f"{datetime.fromtimestamp(at, UTC):%Y%m%dT%H%M%SZ}-{_digest(host, number)[:6]}",
         time=rfc3339(at),
         final=True,

@@ -9,7 +9,7 @@ import msgspec
 from tfcoroner.daemon.recorder import Recorder
 from tfcoroner.errors import UserError
 from tfcoroner.host import procfs
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.run_record import CHANGING_COMMANDS, RunRecord
 from tfcoroner.recording.watcher import Watcher
 from tfcoroner.settings import Settings
@@ -98,7 +98,7 @@ class Checkpoints:
         self._recorder.attempt(lambda: self._store.save_checkpoint(content, durable=durable))
 
 
-def _restore_changes(stored: list[Incident], runs: Mapping[str, LiveRun], settings: Settings) -> None:
+def _restore_changes(stored: list[RedactedIncident], runs: Mapping[str, LiveRun], settings: Settings) -> None:
     """A run can go on after a provider's death. Only its incident still lists what that cut off."""
     by_ending = {key[:6]: run for key, run in runs.items()}
     for incident in stored:
@@ -109,7 +109,7 @@ def _restore_changes(stored: list[Incident], runs: Mapping[str, LiveRun], settin
                 run.changes.before_restart = read_recovery(incident, StoreReader(settings.state_path)).changes
 
 
-def _recent(settings: Settings) -> list[Incident]:
+def _recent(settings: Settings) -> list[RedactedIncident]:
     try:
         return StoreReader(settings.state_path).page(Filters(), None, RECENT_INCIDENTS).incidents
     except UserError:

@@ -1,5 +1,6 @@
 """Judges snapshots and stores incidents, on a thread of its own so that a slow disk delays no event."""
 
+import contextlib
 import logging
 import threading
 import time
@@ -7,12 +8,13 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tfcoroner.daemon.failure_notes import FailureNotes
 from tfcoroner.daemon.history_worker import HistoryWorker
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import History, Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.run_record import RunRecord, Snapshot
 from tfcoroner.model.verdict import Missing
 from tfcoroner.outlets.delivery import Delivery
@@ -31,8 +33,8 @@ PRUNE_SECONDS = 3600.0
 _log = logging.getLogger(__name__)
 
 
-class _Write(msgspec.Struct):
-    incident: Incident | None
+class _Write(Struct):
+    incident: RedactedIncident | None
     """None withdraws it."""
     files: list[Attachment] | None = None
     job: str = ""
@@ -47,7 +49,7 @@ class Recorder:
         self.remarks = FailureNotes(settings.state_path)
         self._settings, self._store, self._metrics, self._delivery = settings, store, metrics, delivery
         self._historian = historian
-        self._cases: dict[str, Incident] = {}
+        self._cases: dict[str, RedactedIncident] = {}
         self._inherited: set[str] = set()
         self._unsaved: dict[str, _Write] = {}
         self._changed = threading.Condition()
@@ -55,7 +57,7 @@ class Recorder:
         self._chores: deque[Callable[[], None]] = deque()
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
 
-    def inherit(self, stored: list[Incident], live_keys: list[str]) -> None:
+    def inherit(self, stored: list[RedactedIncident], live_keys: list[str]) -> None:
         """Takes up what an earlier daemon stored. Call it before `start`."""
         keys = {key[:6]: key for key in live_keys}
         for incident in stored:
@@ -63,7 +65,7 @@ class Recorder:
                 self._cases[key] = incident
                 self._inherited.add(key)
             elif not incident.final:
-                self._save(msgspec.structs.replace(incident, final=True), None, "", newly_final=True)
+                self._save(replace(incident, final=True), None, "", newly_final=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -75,15 +77,14 @@ class Recorder:
         """Only a run's latest snapshot waits, so a crash loop cannot build a queue."""
         with self._changed:
             waiting = self._snapshots.get(snapshot.record.key)
-            snapshot.final |= waiting is not None and waiting.final
+            if waiting and waiting.final:
+                snapshot = replace(snapshot, final=True)
             if waiting is None and len(self._snapshots) >= MAX_WAITING:
                 self._metrics.store_failed()
                 return
             if snapshot.logs and sum(map(_log_bytes, self._snapshots.values())) > MAX_WAITING_LOG_BYTES:
-                snapshot.logs = []
-                snapshot.missing.append(
-                    Missing(what="logs", why="Too many runs were waiting to be recorded.")
-                )
+                lost = Missing(what="logs", why="Too many runs were waiting to be recorded.")
+                snapshot = replace(snapshot, logs=[], missing=[*snapshot.missing, lost])
             self._snapshots[snapshot.record.key] = snapshot
             self._changed.notify()
 
@@ -132,12 +133,8 @@ class Recorder:
         return self._chores.popleft() if self._chores else lambda: None
 
     def _record(self, snapshot: Snapshot) -> None:
-        from tfcoroner.diagnosis.detect.live.detect import outcome
-        from tfcoroner.diagnosis.explain import opens_an_incident
-        from tfcoroner.recording import incident as compose
+        from tfcoroner.recording.conclude import conclude
         from tfcoroner.recording.history_record import End, entry_of
-        from tfcoroner.recording.keeping import judge
-        from tfcoroner.recording.past_runs import with_past_runs
         from tfcoroner.recording.recovery import with_last_recovery
 
         record = snapshot.record
@@ -147,19 +144,16 @@ class Recorder:
         if over:
             self._inherited.discard(record.key)
             self.tickets.note_run(record)
-        snapshot, found = judge(snapshot, self._settings)
-        incident, files = None, None
-        if opens_an_incident(found):
-            found = with_past_runs(found, snapshot, self._settings)
-            known_id = earlier.id if earlier else None
-            history = self._history(compose.draft(snapshot, found, known_id))
-            draft = compose.draft(snapshot, found, known_id, history)
-            incident, files = compose.publish(draft, snapshot, found, self._settings)
+        conclusion = conclude(snapshot, self._settings, earlier.id if earlier else None)
+        with contextlib.suppress(OSError):
+            conclusion = conclusion.counted_in(self._store)
+        found, incident = conclusion.found, conclusion.incident
+        files: list[Attachment] | None = conclusion.files
         # What an earlier daemon stored had logs to go on, so it is as good as final.
         is_settled = earlier and (earlier.final or (inherited and not record.succeeded))
         stands = is_settled and not _corrects(earlier, incident)
         if earlier and stands:
-            incident, files = _amended(earlier, incident, compose.exit_code(record), snapshot.final), None
+            incident, files = _amended(earlier, incident, record.exit_code, snapshot.final), None
             if over and earlier.recovery and not earlier.recovery.run_ended:
                 incident, files = with_last_recovery(incident, snapshot, found, self._settings.state_path)
         if incident:
@@ -167,24 +161,18 @@ class Recorder:
         elif earlier:
             self._withdraw(record, earlier.id)
         if over:
-            end = End.of("crashed" if stands else outcome(found), found.version, incident)
+            end = End.of("crashed" if stands else conclusion.outcome, found.version, incident)
             self._metrics.run_ended(end.outcome, record.peak_bytes or None)
             entry = entry_of(record, end, snapshot.secrets)
             self.attempt(partial(self._historian.remember, entry))
             self.remarks.note_end(snapshot, found, entry)
 
-    def _history(self, incident: Incident) -> History | None:
-        try:
-            return self._store.history(incident)
-        except OSError:
-            return None
-
     def _keep(
         self,
         record: RunRecord,
-        incident: Incident,
+        incident: RedactedIncident,
         files: list[Attachment] | None,
-        earlier: Incident | None,
+        earlier: RedactedIncident | None,
         *,
         over: bool,
     ) -> None:
@@ -206,7 +194,7 @@ class Recorder:
 
     def _save(
         self,
-        incident: Incident,
+        incident: RedactedIncident,
         files: list[Attachment] | None,
         job: str,
         *,
@@ -243,7 +231,7 @@ class Recorder:
             self._write(incident_id, write)
 
 
-def _corrects(earlier: Incident | None, latest: Incident | None) -> bool:
+def _corrects(earlier: RedactedIncident | None, latest: RedactedIncident | None) -> bool:
     """Whether later evidence, such as a trace that core held back, explains an unexplained death."""
     if earlier is None or latest is None or latest.cause == earlier.cause:
         return False
@@ -251,14 +239,14 @@ def _corrects(earlier: Incident | None, latest: Incident | None) -> bool:
     return has_proof and earlier.cause in ("vanished", "killed")
 
 
-def _amended(earlier: Incident, latest: Incident | None, exit_code: int | None, final: bool) -> Incident:
+def _amended(
+    earlier: RedactedIncident, latest: RedactedIncident | None, exit_code: int | None, final: bool
+) -> RedactedIncident:
     """A final incident only gains the run's status and new kinds of hazard."""
     kinds = {hazard.kind for hazard in earlier.hazards}
     added = [hazard for hazard in (latest.hazards if latest else ()) if hazard.kind not in kinds]
-    run = earlier.run if exit_code is None else msgspec.structs.replace(earlier.run, exit_code=exit_code)
-    return msgspec.structs.replace(
-        earlier, final=earlier.final or final, run=run, hazards=earlier.hazards + added
-    )
+    run = earlier.run if exit_code is None else replace(earlier.run, exit_code=exit_code)
+    return replace(earlier, final=earlier.final or final, run=run, hazards=earlier.hazards + added)
 
 
 def _log_bytes(snapshot: Snapshot) -> int:

@@ -201,5 +201,5 @@ def watch(settings: Settings) -> None:
 
 
 def _load_analysis() -> None:
-    for module in "recording.incident", "recording.past_runs", "conditions.stack_job":
+    for module in "recording.conclude", "recording.incident", "recording.past_runs", "conditions.stack_job":
         importlib.import_module(f"tfcoroner.{module}")

@@ -117,6 +117,13 @@ class Incident(Verdict, kw_only=True):
     """It may hold the text of logs, and not only their outline. So may any stored without this field."""
 
 
+class RedactedIncident(Incident, kw_only=True):
+    """An incident with its secrets removed. The store and the network accept no other kind.
+
+    Only `conclude` makes one. One that is read from a store or a bucket was made there earlier.
+    """
+
+
 def rfc3339(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

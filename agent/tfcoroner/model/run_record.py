@@ -186,6 +186,14 @@ class RunRecord(Struct, kw_only=True):
         return [process for process in self.processes if process.role == "provider"]
 
     @property
+    def exit_code(self) -> int | None:
+        """Core's status, as a shell shows it."""
+        core = self.core
+        if core is None:
+            return None
+        return 128 + core.signal if core.signal else core.exit_code
+
+    @property
     def went_well(self) -> bool:
         return self.processes[0].status == 0 and not any(one.status or one.kill for one in self.processes)
 
@@ -197,7 +205,7 @@ class RunRecord(Struct, kw_only=True):
         )
 
 
-class CapturedLog(Struct, kw_only=True):
+class CapturedLog(Struct, kw_only=True, frozen=True):
     name: str
     pieces: list[bytes]
     """Unbroken stretches, with gaps between them. An empty one marks a gap at that end."""
@@ -229,7 +237,7 @@ class ScriptEnd(Struct, frozen=True):
     time: float
 
 
-class Snapshot(Struct, kw_only=True):
+class Snapshot(Struct, kw_only=True, frozen=True):
     """A run at one moment. Nothing in it changes afterwards, so another thread may read it."""
 
     record: RunRecord

@@ -1,4 +1,4 @@
-"""Makes an incident and its files from a run and its verdict. All of it leaves here redacted."""
+"""Builds and redacts an incident and its files. These are the last two steps of `conclude`."""
 
 import csv
 import io
@@ -15,7 +15,16 @@ from tfcoroner.diagnosis.wording.shorten import shorten
 from tfcoroner.host import procfs
 from tfcoroner.model.attachment import KERNEL_LOG, MEMORY_COLUMNS, MEMORY_CSV, STACKS, Attachment
 from tfcoroner.model.events import signal_name
-from tfcoroner.model.incident import History, Host, Incident, Memory, Moment, Process, incident_id, rfc3339
+from tfcoroner.model.incident import (
+    Host,
+    Incident,
+    Memory,
+    Moment,
+    Process,
+    RedactedIncident,
+    incident_id,
+    rfc3339,
+)
 from tfcoroner.model.run_record import ProcessRecord, RunRecord, Sample, Snapshot
 from tfcoroner.model.sources import JOURNAL, KMSG
 from tfcoroner.outlets.text.stacks import for_incident, render_looks
@@ -32,19 +41,15 @@ MAX_MOMENTS = 60
 MAX_PROCESSES = 120
 
 
-def draft(
-    snapshot: Snapshot, found: Detection, known_id: str | None = None, history: History | None = None
-) -> Incident:
-    """Not yet redacted: pass it to `publish`. The store finds the `history` from a draft without one."""
+def draft(snapshot: Snapshot, found: Detection, known_id: str | None = None) -> Incident:
+    """Returns the run's incident, which may still hold secrets."""
     record, clock = snapshot.record, _WallClock()
     run = msgspec.structs.replace(
         record.context.run,
         version=found.version,
         started=clock(record.processes[0].started) if record.processes[0].parent_pid else None,
-        exit_code=exit_code(record),
+        exit_code=record.exit_code,
     )
-    if history and found.past_runs:
-        history = msgspec.structs.replace(history, last_good_version=found.past_runs.last_good_version)
     happened = (found.process and found.process.ended) or record.ended or snapshot.time
     last = found.last_look
     own_id = known_id or incident_id(happened + clock.offset, record.key)
@@ -61,15 +66,14 @@ def draft(
         timeline=_timeline(record, clock),
         stacks=for_incident(last.looks) if last else None,
         waiting=last.stall.waiting if last and last.stall else None,
-        history=history,
         lock_holder=lock_holder(record, found),
     )
 
 
 def publish(
     incident: Incident, snapshot: Snapshot, found: Detection, settings: Settings
-) -> tuple[Incident, list[Attachment]]:
-    """Takes what `judge` gave. Redacts before it cuts, so that no secret is split and kept."""
+) -> tuple[RedactedIncident, list[Attachment]]:
+    """Redacts a draft and makes its files. It redacts before it cuts, so that no secret is split and kept."""
     redactor = Redactor(snapshot.secrets)
     clean = redactor.struct(incident)
     clean.confidential = settings.log_text
@@ -101,15 +105,7 @@ def publish(
         name[:MAX_ARGUMENT_LENGTH]: value[:MAX_ARGUMENT_LENGTH]
         for name, value in clean.tf_log.variables.items()
     }
-    return shorten(clean), files
-
-
-def exit_code(record: RunRecord) -> int | None:
-    """As a shell shows it."""
-    core = record.core
-    if core is None:
-        return None
-    return 128 + core.signal if core.signal else core.exit_code
+    return RedactedIncident(**msgspec.structs.asdict(shorten(clean))), files
 
 
 class _WallClock:

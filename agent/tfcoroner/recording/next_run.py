@@ -1,6 +1,6 @@
 """Looks among stored incidents for the death behind a later run's failure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tfcoroner.model.attachment import Attachment
@@ -36,7 +36,7 @@ def read_recovery(incident: Incident, reader: "StoreReader | BucketReader") -> F
 
 
 def _for_existing(
-    obstacle: Obstacle, incidents: list[Incident], reader: "StoreReader | BucketReader"
+    obstacle: Obstacle, incidents: Sequence[Incident], reader: "StoreReader | BucketReader"
 ) -> Iterator[Notice]:
     """Two deaths in a row can each have left some of them."""
     unexplained = set(obstacle.existing)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.recovery import RECOVERY_JSON, Recovery
 from tfcoroner.model.run_record import Snapshot
 from tfcoroner.recording.lock_holder import lock_holder
@@ -24,8 +24,8 @@ def recovery_file(clean: Recovery, found: Detection, redactor: Redactor) -> Atta
 
 
 def with_last_recovery(
-    incident: Incident, snapshot: Snapshot, found: Detection, state_path: Path
-) -> tuple[Incident, list[Attachment] | None]:
+    incident: RedactedIncident, snapshot: Snapshot, found: Detection, state_path: Path
+) -> tuple[RedactedIncident, list[Attachment] | None]:
     """For an incident that became final while its run went on, once that has ended."""
     redactor = Redactor(snapshot.secrets)
     last = redactor.struct(recovery(found, [incident.id]))

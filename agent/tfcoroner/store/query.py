@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from tfcoroner.errors import UserError
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import Incident, RedactedIncident
 from tfcoroner.model.verdict import Victim
 from tfcoroner.store.record import ID
 
@@ -122,7 +122,7 @@ class Filters(Struct, kw_only=True, frozen=True):
 
 
 class Page(Struct):
-    incidents: list[Incident]
+    incidents: list[RedactedIncident]
     next: str | None = None
     damaged: list[str] = []
     """The ids of incidents that belong on this page and cannot be read."""

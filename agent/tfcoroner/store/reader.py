@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import History, Incident
+from tfcoroner.model.incident import History, RedactedIncident
 from tfcoroner.store import record
 from tfcoroner.store.database import ERRORS
 from tfcoroner.store.folder import Folder
@@ -81,24 +81,24 @@ class StoreReader:
 
         return self._answer(ask, {})
 
-    def recounted(self, incidents: Sequence[Incident]) -> list[Incident]:
+    def recounted(self, incidents: Sequence[RedactedIncident]) -> list[RedactedIncident]:
         """Copies whose history counts what is stored now. The stored one counts what was stored then."""
 
-        def ask(index: Index) -> list[Incident]:
+        def ask(index: Index) -> list[RedactedIncident]:
             alike = {incident.signature: incident for incident in incidents if incident.signature}
             now = {signature: index.history(incident) for signature, incident in alike.items()}
             return [_with_count(each, now[each.signature]) if each.signature else each for each in incidents]
 
         return self._answer(ask, list(incidents))
 
-    def get(self, prefix: str | None = None) -> Incident:
+    def get(self, prefix: str | None = None) -> RedactedIncident:
         """The incident whose id starts with `prefix`, or else the newest."""
         return self._find(prefix, with_files=False).incident
 
     def attachments(self, incident_id: str) -> list[Attachment]:
         return self._find(incident_id, with_files=True).attachments
 
-    def get_with_attachments(self, prefix: str | None = None) -> tuple[Incident, list[Attachment]]:
+    def get_with_attachments(self, prefix: str | None = None) -> tuple[RedactedIncident, list[Attachment]]:
         """Both from one version of an incident that may still be changing."""
         stored = self._find(prefix, with_files=True)
         return stored.incident, stored.attachments
@@ -140,7 +140,7 @@ class StoreReader:
             ) from None
 
 
-def _with_count(incident: Incident, now: History) -> Incident:
+def _with_count(incident: RedactedIncident, now: History) -> RedactedIncident:
     history = replace(incident.history or now, occurrences=now.occurrences, first_seen=now.first_seen)
     return replace(incident, history=history)
 

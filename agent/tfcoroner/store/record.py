@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.store.folder import Folder
 
@@ -53,7 +53,7 @@ class Header(Struct, kw_only=True):
 
 class Record(Struct):
     header: Header
-    incident: Incident
+    incident: RedactedIncident
     attachments: list[Attachment] = []
 
 
@@ -71,7 +71,7 @@ def stored_ids(folder: Folder) -> list[str]:
 
 
 def encode(
-    incident: Incident, attachments: Sequence[Attachment], *, job: str, sequence: int, stored: float
+    incident: RedactedIncident, attachments: Sequence[Attachment], *, job: str, sequence: int, stored: float
 ) -> tuple[Record, list[bytes]]:
     """Raises ValueError for anything that `load` would refuse."""
     line = _json_line(incident)
@@ -84,7 +84,7 @@ def encode(
     if not ID.fullmatch(incident.id) or len(line) > MAX_LINE_BYTES or not all(map(_is_allowed, files)):
         raise ValueError("its id, its size or one of its files is outside the store's limits")
     try:
-        as_stored = msgspec.json.decode(line, type=Incident)
+        as_stored = msgspec.json.decode(line, type=RedactedIncident)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
     return Record(header, as_stored), [_json_line(header), line, *(each.content for each in attachments)]
@@ -119,7 +119,7 @@ def _read(file: BinaryIO, *, with_files: bool) -> Record:
     line = file.readline(MAX_LINE_BYTES)
     if zlib.crc32(line) != header.crc32 or not all(map(_is_allowed, header.files)):
         raise DamagedError("it fails its checksum")
-    record = Record(header, msgspec.json.decode(line, type=Incident))
+    record = Record(header, msgspec.json.decode(line, type=RedactedIncident))
     if with_files:
         record.attachments = [_read_attachment(file, stored) for stored in header.files]
     return record

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import History, Incident
+from tfcoroner.model.incident import History, RedactedIncident
 from tfcoroner.settings import Settings
 from tfcoroner.store import limits, record
 from tfcoroner.store.database import ERRORS
@@ -55,8 +55,10 @@ class Store:
                 ) from None
             self._resources = resources.pop_all()
 
-    def put(self, incident: Incident, attachments: Sequence[Attachment] | None, *, job: str) -> None:
+    def put(self, incident: RedactedIncident, attachments: Sequence[Attachment] | None, *, job: str) -> None:
         """Stores or replaces the incident. With `attachments` None, it keeps the files that it had."""
+        if not isinstance(incident, RedactedIncident):
+            raise TypeError("Only a redacted incident may be stored.")
         before = self._load(incident.id, with_files=attachments is None)
         if attachments is None:
             attachments = before.attachments if before else []
@@ -106,11 +108,11 @@ class Store:
         self._folder.mend()
         self._folder.try_a_write()
 
-    def get(self, incident_id: str) -> Incident | None:
+    def get(self, incident_id: str) -> RedactedIncident | None:
         stored = self._load(incident_id)
         return stored.incident if stored else None
 
-    def unfinished(self) -> list[Incident]:
+    def unfinished(self) -> list[RedactedIncident]:
         """Those that are not final, oldest first."""
         try:
             ids = self._with_index(Index.unfinished)
@@ -118,7 +120,7 @@ class Store:
             ids = sorted(record.stored_ids(self._incidents))
         return [incident for incident in map(self.get, ids) if incident and not incident.final]
 
-    def history(self, incident: Incident) -> History:
+    def history(self, incident: RedactedIncident) -> History:
         return self._with_index(lambda index: index.history(incident))
 
     def save_checkpoint(self, content: bytes, *, durable: bool = False) -> None:

@@ -241,10 +241,11 @@ class LiveRun:
         snapshot = Snapshot(
             record=record, time=now, final=final, secrets=self.secrets, observed=self.observed
         )
-        if self.troubled:
-            snapshot.logs, snapshot.missing = self.logs.capture(self.record.sources_down.get(EBPF))
-            snapshot.samples, snapshot.changes = list(self._samples), self.changes.snapshot()
-        return snapshot
+        if not self.troubled:
+            return snapshot
+        logs, missing = self.logs.capture(self.record.sources_down.get(EBPF))
+        samples, changes = list(self._samples), self.changes.snapshot()
+        return replace(snapshot, logs=logs, missing=missing, samples=samples, changes=changes)
 
     def copy_process(self, process: ProcessRecord) -> ProcessRecord:
         """With what its standard error has told."""

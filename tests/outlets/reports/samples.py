@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from tfcoroner.model.attachment import KERNEL_LOG, MEMORY_COLUMNS, MEMORY_CSV, Attachment
-from tfcoroner.model.incident import Incident, rfc3339
+from tfcoroner.model.incident import RedactedIncident, rfc3339
 
 MIB = 1 << 20
 DIED = "2026-12-25T10:53:40.120Z"
@@ -153,11 +153,11 @@ _FIXED = {
 
 
 def bare(**changes):
-    return msgspec.convert(_BARE | changes, Incident)
+    return msgspec.convert(_BARE | changes, RedactedIncident)
 
 
 def full(**changes):
-    return msgspec.convert(_FULL | changes, Incident)
+    return msgspec.convert(_FULL | changes, RedactedIncident)
 
 
 def panic(**changes):
@@ -172,7 +172,9 @@ def hostile(text=HOSTILE):
             return [spoil(item) for item in value]
         return text if isinstance(value, str) and key not in _FIXED and value != DIED else value
 
-    return msgspec.convert(spoil(_FULL | {"panic": _PANIC, "sender": {"pid": 7, "comm": "sh"}}), Incident)
+    return msgspec.convert(
+        spoil(_FULL | {"panic": _PANIC, "sender": {"pid": 7, "comm": "sh"}}), RedactedIncident
+    )
 
 
 def memory_csv(sizes, limit=2048 * MIB, seconds=119):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tfcoroner.errors import UserError
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.model.next_run import Notice
@@ -25,7 +25,7 @@ class Request(Struct, kw_only=True):
 
 class Reply(Struct, kw_only=True):
     error: str | None = None
-    incidents: list[Incident] = []
+    incidents: list[RedactedIncident] = []
     retried: list[str] = []
     """The incidents whose commands the job then ran again with success."""
     notices: list[Notice] = []

@@ -21,7 +21,7 @@ import msgspec
 
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.outlets.delivery.object_store import Location
 from tfcoroner.settings import Settings
@@ -58,7 +58,7 @@ class Bucket:
         self._first_causes: dict[str, str] = {}
         """By incident, of the latest that were sent."""
 
-    def send(self, incident: Incident, attachments: Sequence[Attachment]) -> None:
+    def send(self, incident: RedactedIncident, attachments: Sequence[Attachment]) -> None:
         from tfcoroner.outlets.bundle.archive import bundle_bytes
 
         objects = {
@@ -103,7 +103,7 @@ class BucketReader:
 
         after = Position.from_cursor(cursor) if cursor else None
         filters = filters or Filters()
-        found: list[tuple[Position, Incident | None]] = []
+        found: list[tuple[Position, RedactedIncident | None]] = []
         with self._location.plain_errors(), ThreadPoolExecutor(_PARALLEL_READS) as pool:
             positions = self._positions(filters, after)
             # The index's keys hold no signature, role or version, so those are tested on what is read.
@@ -117,7 +117,7 @@ class BucketReader:
             damaged=[position.id for position, incident in found if not incident],
         )
 
-    def get(self, prefix: str | None = None) -> Incident:
+    def get(self, prefix: str | None = None) -> RedactedIncident:
         with self._location.plain_errors():
             incident_id = self._find(prefix)
             incident = self._read(incident_id)
@@ -187,19 +187,19 @@ class BucketReader:
         is_unordered = self._location.cloud == "file" or "--x-s3" in self.place  # S3 Express
         return iter(sorted(names)) if is_unordered else names
 
-    def _read(self, incident_id: str) -> Incident | None:
+    def _read(self, incident_id: str) -> RedactedIncident | None:
         try:
             result = self._store.get(f"{_INCIDENTS}/{incident_id}.json")
             if result.meta["size"] > MAX_LINE_BYTES:
                 return None
-            incident = msgspec.json.decode(bytes(result.bytes()), type=Incident)
+            incident = msgspec.json.decode(bytes(result.bytes()), type=RedactedIncident)
             Position.of(incident)
         except (FileNotFoundError, *BAD_JSON):
             return None
         return incident if incident.id == incident_id else None
 
 
-def index_key(incident: Incident) -> str:
+def index_key(incident: RedactedIncident) -> str:
     facets = Facets.of(incident)
     tags = f"{_tag(facets.provider or '')}_{_tag(facets.project or '')}"
     return f"{_INDEX}/{_countdown(Position.of(incident).time_ms)}_{incident.id}_{tags}_{facets.cause}"

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.outlets.delivery.failure import DeliveryError
 from tfcoroner.outlets.delivery.spool import Spool
 from tfcoroner.outlets.metrics import Backlog, Metrics
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class Target(Protocol):
-    def send(self, incident: Incident, attachments: Sequence[Attachment]) -> None:
+    def send(self, incident: RedactedIncident, attachments: Sequence[Attachment]) -> None:
         """Raises UserError, whose message is logged."""
 
 

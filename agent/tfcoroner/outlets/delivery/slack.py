@@ -1,12 +1,12 @@
 """An incident as a Slack message. A job's text goes only where Slack reads no markup and makes no link."""
 
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 
 _MAX_SECTION_CHARACTERS = 3000
 _MOST_LINES = 3
 
 
-def slack_message(incident: Incident) -> dict[str, object]:
+def slack_message(incident: RedactedIncident) -> dict[str, object]:
     ci = incident.run.ci
     place = [incident.host.name, *((ci.project, ci.job, ci.url) if ci else ())]
     sections = [

@@ -12,7 +12,7 @@ import msgspec
 from tfcoroner import __version__
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.outlets.delivery.failure import DeliveryError
 from tfcoroner.outlets.delivery.slack import slack_message
 from tfcoroner.outlets.secret_files import locate, read_secret
@@ -31,7 +31,7 @@ class Webhook:
         self._url()
         self._keys()
 
-    def send(self, incident: Incident, attachments: Sequence[Attachment]) -> None:
+    def send(self, incident: RedactedIncident, attachments: Sequence[Attachment]) -> None:
         from tfcoroner.outlets.delivery.post import post
 
         is_slack = self._settings.webhook_format == "slack"

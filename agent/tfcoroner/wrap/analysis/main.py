@@ -13,7 +13,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.host import cgroups
 from tfcoroner.model.events import Exit, Signal
 from tfcoroner.model.programs import base_name, tool_named
-from tfcoroner.model.run_record import ProcessRecord, RunRecord, Snapshot
+from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot
 from tfcoroner.model.sources import EBPF, KMSG, PROC_EVENTS, RUN
 from tfcoroner.recording.faults import contained
 from tfcoroner.recording.watcher import Watcher
@@ -117,15 +117,7 @@ class Analysis:
         stand_in, collector = self._settle(ending), self._collector
         for run in self._tracker.runs.values():
             collector.secrets |= run.secrets
-        troubled = [run.snapshot(time.monotonic(), final=True) for run in collector.troubled]
-        for snapshot in troubled:
-            snapshot.secrets = collector.secrets | snapshot.secrets
-            if ending.cancel:
-                _note_cancel(snapshot, ending.cancel)
-            snapshot.is_heard_whole = (
-                snapshot.record.processes[0].pid in self._machine.hearing.cores_heard_whole
-            )
-            self._machine.versions.fill_in(snapshot)
+        troubled = [self._last_snapshot(run, ending) for run in collector.troubled]
         if private_log.holds_the_jobs_log(self._launch.private_log):
             say(LOG_TAKEN)
         bundle_dir = None if options.bundle_dir is None else Path(options.bundle_dir)
@@ -134,6 +126,17 @@ class Analysis:
         for run in self._tracker.runs.values():
             if ending.status and run.record.ended is None:
                 say(OUTLIVED.format(run.record.processes[0].pid))
+
+    def _last_snapshot(self, run: LiveRun, ending: Ending) -> Snapshot:
+        """Returns the run's snapshot, with what only `run` knows about it."""
+        snapshot = run.snapshot(time.monotonic(), final=True)
+        self._machine.versions.fill_in(snapshot)
+        return replace(
+            _with_cancel(snapshot, ending.cancel) if ending.cancel else snapshot,
+            secrets=self._collector.secrets | snapshot.secrets,
+            is_heard_whole=snapshot.record.processes[0].pid in self._machine.hearing.cores_heard_whole,
+            script_end=ScriptEnd(ending.status, ending.time),
+        )
 
     def _give_output(self) -> None:
         is_last = self.ending is not None
@@ -214,11 +217,16 @@ class Analysis:
         return run
 
 
-def _note_cancel(snapshot: Snapshot, cancel: Cancel) -> None:
+def _with_cancel(snapshot: Snapshot, cancel: Cancel) -> Snapshot:
     record = snapshot.record
-    if record.processes[0].started <= cancel.time <= (record.ended or cancel.time) + NOTICED_WITHIN_SECONDS:
-        record.job_cancelled = min(cancel.time, record.job_cancelled or cancel.time)
-        snapshot.wrappers_signal = Signal(pid=os.getppid(), **cancel._asdict())
+    if (
+        not record.processes[0].started
+        <= cancel.time
+        <= (record.ended or cancel.time) + NOTICED_WITHIN_SECONDS
+    ):
+        return snapshot
+    record = replace(record, job_cancelled=min(cancel.time, record.job_cancelled or cancel.time))
+    return replace(snapshot, record=record, wrappers_signal=Signal(pid=os.getppid(), **cancel._asdict()))
 
 
 def _mark_late(record: RunRecord, *sources: str) -> None:

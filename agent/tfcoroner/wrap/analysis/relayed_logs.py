@@ -4,6 +4,8 @@ import contextlib
 import os
 import re
 
+from msgspec.structs import replace
+
 from tfcoroner.host.ci import IDENTITY_VARIABLES
 from tfcoroner.model.run_record import BOTH, STDOUT, TF_LOG, CapturedLog, Snapshot
 from tfcoroner.redaction.excerpt import MARGIN_BYTES
@@ -18,26 +20,30 @@ TROUBLE = re.compile(rb"CRASH !|panic: |fatal error: |runtime: |SIG[A-Z]{3,4}: |
 
 def complete_logs(
     snapshot: Snapshot, launch: Launch, settings: Settings, *, is_the_command: bool, unseen: bool
-) -> None:
+) -> Snapshot:
     """With `unseen`, the run stands for whatever a script ran after the runs that were seen."""
     if launch.private_log:
         snapshot.record.context.tf_log.note = TURNED_ON
     if not settings.capture_logs:
-        snapshot.logs = []
-        return
+        return replace(snapshot, logs=[])
     # A script can print a secret of its own that it never passed to Terraform.
     spare = IDENTITY_VARIABLES.union(settings.spare_variables)
     own = known_secrets(launch.environ, launch.argv, spare=spare, path_exists=os.path.lexists)
-    snapshot.secrets = own | snapshot.secrets
+    logs, missing = snapshot.logs, snapshot.missing
     if unseen:
-        snapshot.logs = [_from_first_trouble(log) for log in snapshot.logs]
+        logs = [_from_first_trouble(log) for log in logs]
     if (is_the_command or unseen) and launch.private_log and (whole := _read(launch.private_log, settings)):
-        snapshot.logs = [*(log for log in snapshot.logs if log.name != TF_LOG), whole]
-        snapshot.missing = [item for item in snapshot.missing if item.what != "tf_log"]
+        logs = [*(log for log in logs if log.name != TF_LOG), whole]
+        missing = [item for item in missing if item.what != "tf_log"]
     # No timing can tell a run's output from that of a `cat` or `state pull` right beside it.
     may_hold_state = snapshot.record.context.may_print_state or not is_the_command
-    for log in snapshot.logs:
-        log.may_keep_text &= not unseen and not (may_hold_state and log.name in (STDOUT, BOTH))
+    logs = [
+        replace(log, may_keep_text=False)
+        if unseen or (may_hold_state and log.name in (STDOUT, BOTH))
+        else log
+        for log in logs
+    ]
+    return replace(snapshot, logs=logs, missing=missing, secrets=own | snapshot.secrets)
 
 
 def _from_first_trouble(log: CapturedLog) -> CapturedLog:

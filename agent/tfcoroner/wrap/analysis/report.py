@@ -6,11 +6,14 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
-from tfcoroner.model.run_record import ScriptEnd, Snapshot
+from tfcoroner.model.run_record import RunRecord, Snapshot
+from tfcoroner.recording.access import JobIdentity
 from tfcoroner.recording.history_record import End, entry_of
 from tfcoroner.settings import Settings
 from tfcoroner.store.history.inbox import Entry
@@ -21,7 +24,7 @@ from tfcoroner.wrap.relay.command import say
 from tfcoroner.wrap.relay.handover import Ending, Launch
 
 if TYPE_CHECKING:
-    from tfcoroner.diagnosis.detect.detection import Detection
+    from tfcoroner.recording.conclude import Conclusion
     from tfcoroner.store.writer import Store
 
 STORE_WAIT_SECONDS = 1.5
@@ -41,60 +44,53 @@ def report(
     recorded: list[tuple[Incident, list[Attachment]]] = []
     notices: list[Notice] = []
     for snapshot in sorted(troubled, key=lambda one: one.record.key == stand_in):
-        unseen = snapshot.record.key == stand_in
-        if snapshot.record.went_well:
-            past_runs.append(entry_of(snapshot.record, End("ok"), snapshot.secrets))
+        record, unseen = snapshot.record, snapshot.record.key == stand_in
+        if record.went_well:
+            past_runs.append(entry_of(record, End("ok"), snapshot.secrets))
         elif not (unseen and explained):
             # Imported only now: a command that succeeds should not pay for it.
-            from tfcoroner.diagnosis.detect.live.detect import outcome
-            from tfcoroner.diagnosis.explain import opens_an_incident
-            from tfcoroner.recording.keeping import judge
+            from tfcoroner.recording.conclude import conclude
 
-            is_command = is_the_command(snapshot.record, launch)
-            complete_logs(snapshot, launch, settings, is_the_command=is_command, unseen=unseen)
-            snapshot.script_end, snapshot.is_stand_in = ScriptEnd(ending.status, ending.time), unseen
-            kept, found = judge(snapshot, settings)
+            # The command's earlier runs are part of this one's history.
+            remember(past_runs[remembered:], settings)
+            remembered = len(past_runs)
+            is_command = is_the_command(record, launch)
+            whole = complete_logs(snapshot, launch, settings, is_the_command=is_command, unseen=unseen)
+            conclusion = _stored(conclude(replace(whole, is_stand_in=unseen), settings), record, settings)
+            outcome, incident = conclusion.outcome, conclusion.incident
             # Without a status, a failure was read from the output, and may be that of the next command.
-            failed = outcome(found) == "failed" and snapshot.record.processes[0].status is not None
-            explained |= failed or outcome(found) in ("crashed", "interrupted")
-            incident = None
-            if opens_an_incident(found):
-                # The command's earlier runs are part of this one's history.
-                remember(past_runs[remembered:], settings)
-                remembered = len(past_runs)
-                incident, files = _record(kept, found, settings)
-                recorded.append((incident, files))
-            elif outcome(found) == "failed":
+            failed = outcome == "failed" and record.processes[0].status is not None
+            explained |= failed or outcome in ("crashed", "interrupted")
+            if incident:
+                recorded.append((incident, conclusion.files))
+            elif outcome == "failed":
                 from tfcoroner.recording.failure_notes import notices_of, remark_on
 
-                notices += notices_of(remark_on(found, snapshot.secrets), settings.state_path)
+                notices += notices_of(remark_on(conclusion.found, whole.secrets), settings.state_path)
             if incident or not unseen:
-                end = End.of(outcome(found), found.version, incident)
-                past_runs.append(entry_of(snapshot.record, end, snapshot.secrets))
+                end = End.of(outcome, conclusion.found.version, incident)
+                past_runs.append(entry_of(record, end, whole.secrets))
     if recorded or notices:
         _tell(recorded, notices, past_runs, launch, bundle_dir, succeeded=not ending.status)
     remember(past_runs[remembered:], settings)
 
 
-def _record(snapshot: Snapshot, found: "Detection", settings: Settings) -> tuple[Incident, list[Attachment]]:
-    from tfcoroner.recording import incident as compose
-    from tfcoroner.recording.access import JobIdentity
-    from tfcoroner.recording.past_runs import with_past_runs
+def _stored(conclusion: "Conclusion", record: RunRecord, settings: Settings) -> "Conclusion":
+    """Stores the incident, if there is one and the store is free, and returns it as it was stored."""
+    if conclusion.incident is None:
+        return conclusion
     from tfcoroner.store.writer import StoreInUseError
 
-    found = with_past_runs(found, snapshot, settings)
-    draft = compose.draft(snapshot, found)
-    published = None
     try:
         with contextlib.closing(_open_store(settings)) as store:
-            draft = compose.draft(snapshot, found, draft.id, store.history(draft))
-            published = compose.publish(draft, snapshot, found, settings)
-            store.put(*published, job=JobIdentity.of(snapshot.record).job)
+            conclusion = conclusion.counted_in(store)
+            assert conclusion.incident
+            store.put(conclusion.incident, conclusion.files, job=JobIdentity.of(record).job)
     except StoreInUseError:
         say(f"a daemon keeps {settings.state_path}, so this copy is not stored.")
     except (UserError, OSError, RuntimeError) as error:
         say(f"the incident is not stored. {getattr(error, 'strerror', error)}")
-    return published or compose.publish(draft, snapshot, found, settings)
+    return conclusion
 
 
 def _open_store(settings: Settings) -> "Store":
