@@ -23,7 +23,7 @@ both_ways = pytest.mark.parametrize("job", ["ordinary", "privileged"], indirect=
 
 def patched(wrapper, code):
     """The wrapper, with `code` run in it first."""
-    imports = "import os, signal, time; from tfcoroner.wrap import relay, signals"
+    imports = "import os, signal, time; from tfcoroner.wrap.relay import main as relay, signals"
     return sys.executable, "-c", f"{imports}\n{code}\nfrom tfcoroner.cli import main; main()", *wrapper[1:]
 
 

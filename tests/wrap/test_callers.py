@@ -35,7 +35,7 @@ def test_ctrl_c_stops_a_loop_over_environments(wrapper, tmp_path):
 
 
 def test_ctrl_c_during_the_wait_for_a_verdict_stops_the_loop_too(wrapper):
-    code = "from tfcoroner.wrap import analysis; relay.HURRIED_SECONDS = 0.5\n"
+    code = "from tfcoroner.wrap.analysis import main as analysis; relay.HURRIED_SECONDS = 0.5\n"
     code += "analysis.report = lambda *_, **__: os.write(2, b'judging\\n') and time.sleep(60)"
     loop = ["bash", "-c", 'for e in dev prod; do "$@" false; done', "bash", *patched(wrapper, code)]
     with subprocess.Popen(loop, start_new_session=True, stderr=subprocess.PIPE) as job:

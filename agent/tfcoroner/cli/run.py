@@ -5,6 +5,7 @@ import re
 
 import click
 
+from tfcoroner.model.programs import tool_named
 from tfcoroner.model.sources import SOURCES
 
 MAX_DEADLINE_SECONDS = 30 * 24 * 3600
@@ -22,9 +23,30 @@ def _duration(_context: click.Context, _option: click.Parameter, text: str | Non
     return seconds
 
 
+class _RunCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Gives a bare `--guard` its value, so that it does not take the command's name for one."""
+        with_value = {
+            name
+            for one in self.params
+            if isinstance(one, click.Option) and not one.is_flag
+            for name in one.opts
+        }
+        args, position = list(args), 0
+        while position < len(args) and args[position].startswith("-") and args[position] != "--":
+            if args[position] == "--guard" and args[position + 1 : position + 2] not in (
+                ["cancel"],
+                ["memory"],
+            ):
+                args[position] = "--guard=all"
+            position += 2 if args[position] in with_value else 1
+        return super().parse_args(ctx, args)
+
+
 # The other commands refuse a bad folder, source or settings file. Here that would stop the job.
 @click.command(
     "run",
+    cls=_RunCommand,
     short_help="Watch one command, with no daemon.",
     context_settings={"allow_interspersed_args": False},
 )
@@ -42,6 +64,13 @@ def _duration(_context: click.Context, _option: click.Parameter, text: str | Non
     callback=_duration,
     help="After this long, such as 55m, interrupt Terraform once, to save its state and free its lock.",
 )
+@click.option(
+    "--guard",
+    multiple=True,
+    type=click.Choice(["all", "cancel", "memory"]),
+    metavar="[=cancel|memory]",
+    help="Make Terraform save its state and free its lock before a cancel or an OOM kill ends it.",
+)
 @click.option("--warn", is_flag=True, help="Print a warning when a run stalls, or memory is 85% full.")
 @click.option("--config", metavar="FILE", help="Settings file.  [default: /etc/tfcoroner/config.toml]")
 @click.option("--state-dir", metavar="DIR", help="Where incidents are kept.")
@@ -51,6 +80,7 @@ def command(
     bundle_dir: str | None,
     no_tf_log: bool,
     deadline: float | None,
+    guard: tuple[str, ...],
     warn: bool,
     config: str | None,
     state_dir: str | None,
@@ -80,7 +110,10 @@ def command(
         state_dir=state_dir,
         bundle_dir=bundle_dir,
         add_tf_log=not no_tf_log,
+        is_core_name=tool_named,
         deadline=deadline,
+        guards_cancels="all" in guard or "cancel" in guard,
+        guards_memory="all" in guard or "memory" in guard,
         warn=warn,
     )
     run(list(argv), options)

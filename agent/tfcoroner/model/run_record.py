@@ -138,6 +138,15 @@ class CounterRise(Struct, frozen=True):
     count: int
 
 
+class StopAction(Struct, frozen=True, kw_only=True):
+    """A signal that `run` sent to stop a run in good order: SIGINT to core, or SIGKILL to a provider."""
+
+    time: float
+    reason: Literal["deadline", "cancel", "memory"]
+    number: int
+    pid: int
+
+
 class RunRecord(Struct, kw_only=True):
     key: str
     """The same for one run in every process that watches it, and across restarts."""
@@ -161,6 +170,7 @@ class RunRecord(Struct, kw_only=True):
     unit_lines: list[DaemonLine] = []
     job_cancelled: float | None = None
     """When one of the job's own processes above core died of a cancelling signal."""
+    stop_actions: list[StopAction] = []
     container_ended: bool = False
     pod_stop: PodStop | None = None
     unwatched: Literal["daemon_stopped", "machine_restarted"] | None = None

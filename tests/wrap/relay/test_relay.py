@@ -125,7 +125,8 @@ def test_a_cancel_just_before_the_command_starts_is_not_lost(wrapper):
 
 
 def test_a_signal_during_the_wait_for_a_verdict_leaves_the_status_and_no_file(wrapper, tmp_path):
-    code = "from tfcoroner.wrap import analysis; relay.HURRIED_SECONDS = 1; relay.ANALYSIS_SECONDS = 600\n"
+    code = "from tfcoroner.wrap.analysis import main as analysis\n"
+    code += "relay.HURRIED_SECONDS = 1; relay.ANALYSIS_SECONDS = 600\n"
     code += "analysis.report = lambda *_: os.write(2, b'judging\\n') and time.sleep(600)"
     command = [*patched(wrapper, code), "sh", "-c", "exit 3"]
     with subprocess.Popen(command, env={"TMPDIR": tmp_path}, stderr=subprocess.PIPE) as job:

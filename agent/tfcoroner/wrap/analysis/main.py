@@ -13,7 +13,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.host import cgroups
 from tfcoroner.model.events import Exit, Signal
 from tfcoroner.model.programs import base_name, tool_named
-from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot
+from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot, StopAction
 from tfcoroner.model.sources import EBPF, KMSG, PROC_EVENTS, RUN
 from tfcoroner.recording.faults import contained
 from tfcoroner.recording.watcher import Watcher
@@ -27,7 +27,7 @@ from tfcoroner.wrap.analysis.command_machine import CommandMachine, is_the_comma
 from tfcoroner.wrap.analysis.report import report
 from tfcoroner.wrap.relay import private_log
 from tfcoroner.wrap.relay.command import say
-from tfcoroner.wrap.relay.handover import Cancel, Ending, Launch, Options, Piece, receive
+from tfcoroner.wrap.relay.handover import Action, Cancel, Ending, Launch, Options, Piece, receive
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 
@@ -91,6 +91,7 @@ class Analysis:
         self._collector.tracked = self._tracker.runs
         self._attribution = Attribution(lambda run: is_the_command(run.record, launch))
         self._waiting: list[Piece] = []
+        self._actions: list[Action] = []
         self._given_at = self._looked_at = 0.0
 
     def watch(self, channel: socket.socket) -> Ending:
@@ -105,7 +106,8 @@ class Analysis:
                 if isinstance(message := receive(channel), Ending):
                     self.ending = message
                 else:
-                    self._waiting += message
+                    self._waiting += [one for one in message if isinstance(one, Piece)]
+                    self._actions += [one for one in message if isinstance(one, Action)]
             with contained("following the output"):
                 self._give_output()
             if time.monotonic() >= self._looked_at + SAMPLE_SECONDS / 2:
@@ -117,6 +119,8 @@ class Analysis:
         stand_in, collector = self._settle(ending), self._collector
         for run in self._tracker.runs.values():
             collector.secrets |= run.secrets
+        for run in collector.runs:
+            _note_actions(run.record, self._actions)
         troubled = [self._last_snapshot(run, ending) for run in collector.troubled]
         if private_log.holds_the_jobs_log(self._launch.private_log):
             say(LOG_TAKEN)
@@ -215,6 +219,15 @@ class Analysis:
         run = self._tracker.begin(core, setup, time.monotonic())
         _mark_late(run.record, PROC_EVENTS, KMSG)
         return run
+
+
+def _note_actions(record: RunRecord, actions: list[Action]) -> None:
+    own = {(process.pid, process.start_ticks) for process in record.processes}
+    record.stop_actions = [
+        StopAction(time=one.time, reason=one.reason, number=one.number, pid=one.pid)
+        for one in actions
+        if (one.pid, one.start_ticks) in own
+    ]
 
 
 def _with_cancel(snapshot: Snapshot, cancel: Cancel) -> Snapshot:

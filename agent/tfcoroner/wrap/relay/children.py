@@ -5,20 +5,15 @@ import ctypes
 import os
 import signal
 import socket
-import stat
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from tfcoroner.wrap.relay.command import SignalState, become
-from tfcoroner.wrap.relay.descriptors import close_all_but, inherited, let_go
+from tfcoroner.wrap.relay.descriptors import close_all_but
 from tfcoroner.wrap.relay.handover import Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.pump import Pump
 from tfcoroner.wrap.relay.signals import PASSED_ON
-
-if TYPE_CHECKING:
-    from tfcoroner.settings import Settings
 
 _PR_SET_PDEATHSIG = 1
 
@@ -67,12 +62,9 @@ def start_analysis(options: Options, notices: Notices, memory: MemoryAccess) -> 
             ours.close()
             # Out of the job's process group, and deaf to the signals that cancel it.
             os.setsid()
-            if settings := _read_settings(options, notices):
-                let_go(inherited() if stat.S_ISREG(os.fstat(1).st_mode) else [*inherited(), 1])
-                theirs.send(b"!")
-                from tfcoroner.wrap.analysis.main import analyse
+            from tfcoroner.wrap.analysis.start import start
 
-                analyse(theirs, settings, options, notices, memory)
+            start(theirs, options, notices, memory)
         finally:
             os._exit(0)
     theirs.close()
@@ -98,17 +90,3 @@ def leave_copying(pump: Pump) -> None:
                 pump.copy_to_the_end()
             finally:
                 os._exit(0)
-
-
-def _read_settings(options: Options, notices: Notices) -> "Settings | None":
-    from pathlib import Path
-
-    from tfcoroner.errors import UserError
-    from tfcoroner.settings import load_settings
-
-    flags = {"without": options.without, "state_dir": options.state_dir, "under": os.getppid()}
-    try:
-        return load_settings(None if options.config is None else Path(options.config), flags, as_client=True)
-    except UserError as error:
-        notices.warn(f"the command runs unwatched. {error}")
-        return None

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 
-from tfcoroner.wrap.relay.handover import Ending, Launch, Piece, send
+from tfcoroner.wrap.relay.handover import Action, Ending, Launch, Piece, send
 
 BACKLOG_BYTES = 8 << 20
 """For each stream. Past it the oldest is dropped, since a run's last words matter most."""
@@ -42,6 +42,7 @@ class Feed:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._backlogs: dict[tuple[int, ...], _Backlog] = {}
+        self._actions: list[Action] = []
         self._changed = threading.Condition()
         self._ending: Ending | None = None
         self._is_heard = True
@@ -54,6 +55,12 @@ class Feed:
             if self._is_heard:
                 self._backlogs.setdefault(piece.targets, _Backlog()).add(piece)
                 self._changed.notify()
+
+    def tell(self, action: Action) -> None:
+        """An action is never dropped."""
+        with self._changed:
+            self._actions.append(action)
+            self._changed.notify()
 
     def end(self, ending: Ending) -> None:
         """It is sent after all the output."""
@@ -78,12 +85,13 @@ class Feed:
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
 
-    def _next_batch(self) -> list[Piece]:
+    def _next_batch(self) -> list[Piece | Action]:
         with self._changed:
             self._changed.wait_for(lambda: self._ending or self._has_backlog())
             batch = [piece for backlog in self._backlogs.values() for piece in backlog.take_batch()]
-        return sorted(batch, key=lambda piece: piece.time)
+            actions, self._actions = self._actions, []
+        return [*actions, *sorted(batch, key=lambda piece: piece.time)]
 
     def _has_backlog(self) -> bool:
         with self._changed:
-            return any(backlog.pieces for backlog in self._backlogs.values())
+            return bool(self._actions) or any(backlog.pieces for backlog in self._backlogs.values())

@@ -2,7 +2,10 @@
 
 import pickle
 import socket
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+Reason = Literal["deadline", "cancel", "memory"]
 
 
 class Options(NamedTuple):
@@ -11,8 +14,12 @@ class Options(NamedTuple):
     state_dir: str | None
     bundle_dir: str | None
     add_tf_log: bool
+    is_core_name: Callable[[str], object]
+    """Says whether a path names Terraform or OpenTofu. The relay imports no other part of the project."""
     deadline: float | None = None
     warn: bool = False
+    guards_cancels: bool = False
+    guards_memory: bool = False
 
 
 class Launch(NamedTuple):
@@ -47,13 +54,25 @@ class Cancel(NamedTuple):
     sender_uid: int
 
 
+class Action(NamedTuple):
+    """A signal that the relay sent to stop Terraform: SIGINT to a core, or SIGKILL to a provider."""
+
+    time: float
+    reason: Reason
+    number: int
+    pid: int
+    start_ticks: int
+    detail: object = None
+    """What was measured when the relay decided to act."""
+
+
 class Ending(NamedTuple):
     status: int
     time: float
     cancel: Cancel | None = None
 
 
-def send(channel: socket.socket, message: Launch | list[Piece] | Ending) -> None:
+def send(channel: socket.socket, message: Launch | list[Piece | Action] | Ending) -> None:
     content = pickle.dumps(message)
     channel.sendall(len(content).to_bytes(8) + content)
 

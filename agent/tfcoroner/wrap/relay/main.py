@@ -19,6 +19,7 @@ from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.pump import output_groups, pump_for
 from tfcoroner.wrap.relay.signals import PASSED_ON, Witness, comm_of, end_as, signals_survived_by
+from tfcoroner.wrap.relay.stop import OrderlyStop
 
 ANALYSIS_SECONDS = 60.0
 HURRIED_SECONDS = 5.0
@@ -63,7 +64,11 @@ class _Relay:
     ) -> None:
         """Starts the command. If it raises, the command has not started."""
         log, callers = None, inherited()
-        if options.add_tf_log and not private_log.sets_logging(argv, environ) and (log := private_log.make()):
+        if (
+            options.add_tf_log
+            and not private_log.sets_logging(argv, environ, options.is_core_name)
+            and (log := private_log.make())
+        ):
             cleanup.callback(private_log.remove, log)
             environ = environ | {"TF_LOG": "ERROR", "TF_LOG_PATH": log}
         groups = output_groups()
@@ -71,11 +76,12 @@ class _Relay:
         self._witness = Witness()
         cleanup.callback(dismiss, self._witness.pid)
         self._notices = Notices()
-        self._deadline = Deadline(options.deadline, self._notices)
         memory = MemoryAccess()
         self._analysis, self._channel = start_analysis(options, self._notices, memory)
         cleanup.callback(dismiss, self._analysis)
         self._feed = Feed(self._channel)
+        self._stop = OrderlyStop(options.is_core_name, self._notices, self._feed.tell)
+        self._deadline = Deadline(options.deadline, self._stop, self._notices)
         self._pumps = [pump for fds in groups if (pump := pump_for(fds, self._feed.add, self._notices))]
         self._pumps_errors = any(2 in pump.targets for pump in self._pumps)
         pumped = {pump.targets: pump.inlet_id for pump in self._pumps}
@@ -86,6 +92,7 @@ class _Relay:
         self._is_hurried = self._was_interrupted_late = False
 
         def start_threads(command: int) -> None:
+            self._stop.command = command
             for pump in self._pumps:
                 pump.start()
             memory.serve()
@@ -119,7 +126,7 @@ class _Relay:
             self._wait_for_verdict()
         if self._was_interrupted_late or fatal:
             return fatal or signal.SIGINT
-        return status or (TIMED_OUT << 8 if self._deadline.interrupted else 0)
+        return status or (TIMED_OUT << 8 if "deadline" in self._stop.reasons else 0)
 
     def _note(self, received: signal.struct_siginfo) -> None:
         number, sender = received.si_signo, received.si_pid
@@ -131,7 +138,9 @@ class _Relay:
 
     def _pass_on(self, received: signal.struct_siginfo) -> None:
         self._note(received)
-        if received.si_signo in _CANCELS and self._deadline.takes_the_place_of(self._command):
+        if received.si_signo in _CANCELS:
+            self._deadline.due = _NEVER
+        if received.si_signo in _CANCELS and self._stop.leave_to_the_cancel():
             # Else the witness's word of this signal would be taken for word of the next.
             self._witness.went_to_the_group(received)
         else:

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 
-from tfcoroner.model.programs import tool_named
 from tfcoroner.wrap.relay.command import program_path, start_of_file
 
 _VARIABLES = ("TF_LOG", "TF_LOG_CORE", "TF_LOG_PROVIDER", "TF_LOG_PATH")
@@ -17,11 +17,11 @@ _RAISED_LEVEL = tuple(
 )
 
 
-def sets_logging(argv: list[str], environ: dict[str, str]) -> bool:
+def sets_logging(argv: list[str], environ: dict[str, str], is_core_name: Callable[[str], object]) -> bool:
     """A script that sets TF_LOG alone expects the log on standard error, not in the private file."""
     if any(environ.get(name) for name in _VARIABLES) or any("TF_LOG" in word for word in argv):
         return True
-    arguments = [] if tool_named(argv[0]) else argv[1:_SEARCHED_WORDS]
+    arguments = [] if is_core_name(argv[0]) else argv[1:_SEARCHED_WORDS]
     texts = (start_of_file(path, _SEARCHED_BYTES) for path in (program_path(argv[0], environ), *arguments))
     return any(b"TF_LOG" in text and b"\0" not in text for text in texts)
 
