@@ -230,7 +230,7 @@ class SystemLog(Struct, kw_only=True):
     unit_kills: list[UnitKill] = []
 
 
-class LogFacts(Struct, kw_only=True):
+class RunFacts(Struct, kw_only=True):
     file: str
     identity: Identity = field(default_factory=Identity)
     crashes: Crashes = field(default_factory=Crashes)
@@ -242,7 +242,7 @@ class LogFacts(Struct, kw_only=True):
     system: SystemLog = field(default_factory=SystemLog)
     has_tf_log: bool = False
     long_lines: int = 0
-    units: dict[str, "LogFacts"] = {}
+    units: dict[str, "RunFacts"] = {}
     """What each of Terragrunt's units said, if the log was read by unit. The other fields leave it out."""
 
 

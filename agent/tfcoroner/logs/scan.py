@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tfcoroner.logs.bulk import BulkReader
 from tfcoroner.logs.errors import diagnostic
 from tfcoroner.logs.errors.problems import record_error
-from tfcoroner.logs.facts import MAX_ITEMS, LogFacts
+from tfcoroner.logs.facts import MAX_ITEMS, RunFacts
 from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.reading import Listener, Reading
 from tfcoroner.logs.skipping import Skipper
@@ -19,7 +19,7 @@ from tfcoroner.logs.terraform.tflog import PLAIN_REQUEST, TfLogReader
 from tfcoroner.logs.terraform.units import UnitSorter
 from tfcoroner.model.verdict import Evidence
 
-__all__ = ["LogFacts", "Scanner", "scan_log"]
+__all__ = ["RunFacts", "Scanner", "scan_log"]
 
 MAX_STREAMS = 256
 MAX_NESTING = 3
@@ -38,7 +38,7 @@ def scan_log(
     source: str | None = None,
     trust_kernel_lines: bool = True,
     by_unit: bool = False,
-) -> LogFacts:
+) -> RunFacts:
     """`source` labels all evidence; by default each line's kind does.
 
     A live job can print anything, so its output is read without `trust_kernel_lines`.
@@ -60,7 +60,7 @@ def _flattened(line: Line, text: str) -> str | None:
 class _Stream(NamedTuple):
     """The readers of the lines that share a prefix."""
 
-    facts: LogFacts
+    facts: RunFacts
     output: OutputReader
     tf_log: TfLogReader
 
@@ -79,7 +79,7 @@ class Scanner:
         by_unit: bool = False,
     ) -> None:
         self._tell = listener
-        self.facts = LogFacts(file=file)
+        self.facts = RunFacts(file=file)
         self._source = source
         self._number = 0
         self._peeler = PrefixStripper(

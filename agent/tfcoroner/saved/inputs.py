@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from tfcoroner.errors import UserError
-from tfcoroner.logs.facts import LogFacts
+from tfcoroner.logs.facts import RunFacts
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.json_errors import BAD_JSON
@@ -33,18 +33,18 @@ MAX_NAMES = 8
 class SavedInput(Struct, kw_only=True):
     """Only the logs in which something was understood are here. `missing` names the rest."""
 
-    logs: list[LogFacts]
+    logs: list[RunFacts]
     """Those that belong to no one job and to no bundle."""
-    jobs: dict[str, list[LogFacts]]
+    jobs: dict[str, list[RunFacts]]
     """By the name of the file or folder, where a CI system's archive tells jobs apart."""
     incident: Incident | None
     """That of the newest bundle."""
-    incident_logs: list[LogFacts]
+    incident_logs: list[RunFacts]
     incident_files: list[Attachment] = []
     missing: list[Missing]
 
 
-def read_saved(paths: Sequence[str], scan: Callable[..., LogFacts]) -> SavedInput:
+def read_saved(paths: Sequence[str], scan: Callable[..., RunFacts]) -> SavedInput:
     """`scan` is `scan_log`, with whatever options the command needs."""
     with Progress() as progress:
         reader = _Reader(scan, progress)
@@ -68,13 +68,13 @@ def read_saved(paths: Sequence[str], scan: Callable[..., LogFacts]) -> SavedInpu
 
 
 class _Reader:
-    def __init__(self, scan: Callable[..., LogFacts], progress: Progress) -> None:
+    def __init__(self, scan: Callable[..., RunFacts], progress: Progress) -> None:
         self._scan, self._progress = scan, progress
         self.allowance = archives.Allowance()
-        self.logs: list[LogFacts] = []
-        self.jobs: dict[str, list[LogFacts]] = defaultdict(list)
+        self.logs: list[RunFacts] = []
+        self.jobs: dict[str, list[RunFacts]] = defaultdict(list)
         self.incidents: dict[str, Incident] = {}
-        self.bundle_logs: dict[str, list[LogFacts]] = defaultdict(list)
+        self.bundle_logs: dict[str, list[RunFacts]] = defaultdict(list)
         self.bundle_files: dict[str | None, list[Attachment]] = defaultdict(list)
         self.has_text = False
         self.empty: list[str] = []
@@ -153,9 +153,9 @@ class _Reader:
             (self.jobs[choice.job] if choice.job else self.logs).append(facts)
 
 
-def _says_anything(facts: LogFacts) -> bool:
+def _says_anything(facts: RunFacts) -> bool:
     progress = facts.progress
-    blank = LogFacts(file=facts.file, long_lines=facts.long_lines, progress=progress)
+    blank = RunFacts(file=facts.file, long_lines=facts.long_lines, progress=progress)
     did_work = progress.activity or progress.success or progress.changes.saw_progress
     return bool(did_work or progress.lock_acquired or progress.lock_released) or facts != blank
 

@@ -10,7 +10,7 @@ from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed
 from tfcoroner.diagnosis.detect.saved.units import detect_each
 from tfcoroner.diagnosis.explain import explain
-from tfcoroner.logs.facts import LogFacts
+from tfcoroner.logs.facts import RunFacts
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Missing, UnitVerdict, Verdict, VerdictWithUnits, Victim
 from tfcoroner.recovery.commands import UNNAMED_LOG
@@ -54,7 +54,7 @@ def detect_in(saved: SavedInput) -> list[Detection]:
     return _worst_first([*worst, *saved.logs], notes)
 
 
-def _worst_first(logs: Sequence[LogFacts], notes: Sequence[Missing] = ()) -> list[Detection]:
+def _worst_first(logs: Sequence[RunFacts], notes: Sequence[Missing] = ()) -> list[Detection]:
     return sorted(detect_each(logs, notes), key=_rank)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
+from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import Problem
 from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.model.verdict import Call
@@ -13,7 +13,7 @@ _CHANGES = ("create", "update", "delete")
 _OPENING_CALLS = ("Validate", "UpgradeResource")
 
 
-def calls_in_logs(logs: LogEvidence) -> list[Call]:
+def calls_in_logs(logs: Account) -> list[Call]:
     """Those of known resources come first, in the order in which they began."""
     by_address = {
         work.address: Call(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed, FailedToStart
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
+from tfcoroner.logs.account import Account
 from tfcoroner.logs.go.traces import Trace
 from tfcoroner.model.verdict import Call, Evidence, Role
 
@@ -29,7 +29,7 @@ def crash_of(trace: Trace, role: Role, calls: Sequence[Call]) -> Crashed:
     return crash
 
 
-def failed_start(logs: LogEvidence, signal: str | None) -> tuple[FailedToStart, list[Evidence]]:
+def failed_start(logs: Account, signal: str | None) -> tuple[FailedToStart, list[Evidence]]:
     """Why a provider did not start, and the lines that say so. `signal` is the one that ended it."""
     problem = logs.start_failure
     evidence = list(problem.evidence) if problem else []
@@ -42,7 +42,7 @@ def failed_start(logs: LogEvidence, signal: str | None) -> tuple[FailedToStart, 
     return FailedToStart(kind=problem.kind, reason=problem.detail), evidence
 
 
-def add_plan(detection: Detection, logs: LogEvidence) -> None:
+def add_plan(detection: Detection, logs: Account) -> None:
     detection.replacements = list(dict(logs.all(lambda log: log.plan.replacements.items())).values())
     detection.drift = list(dict(logs.all(lambda log: log.plan.drift.items())).values())
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.aftermath import Aftermath
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
+from tfcoroner.logs.account import Account
 from tfcoroner.model.recovery import ResourceChange, SeenChanges
 
 
-def changes_in(logs: LogEvidence) -> SeenChanges:
+def changes_in(logs: Account) -> SeenChanges:
     """Several logs may each tell of the same changes."""
-    lists = [log.progress.changes.seen() for log in logs.logs]
+    lists = [log.progress.changes.seen() for log in logs.parts]
     seen = SeenChanges(
         unlisted=max((one.unlisted for one in lists), default=0),
         gaps=list(dict.fromkeys(gap for one in lists for gap in one.gaps)),
@@ -23,7 +23,7 @@ def changes_in(logs: LogEvidence) -> SeenChanges:
     return seen
 
 
-def aftermath_of_errors(logs: LogEvidence, seen: SeenChanges) -> Aftermath:
+def aftermath_of_errors(logs: Account, seen: SeenChanges) -> Aftermath:
     """What core itself says that it left behind, or met."""
     unsaved = logs.with_cause("state_not_saved")
     unreleased = next((one for one in logs.with_cause("state_lock") if one.kind == "not_released"), None)
@@ -43,7 +43,7 @@ def aftermath_of_errors(logs: LogEvidence, seen: SeenChanges) -> Aftermath:
     )
 
 
-def add_changes(left: Aftermath, seen: SeenChanges, logs: LogEvidence, *, provider_lost: bool) -> None:
+def add_changes(left: Aftermath, seen: SeenChanges, logs: Account, *, provider_lost: bool) -> None:
     """A core that lives saves whatever its providers answer, errors included.
 
     Once it is told to stop, it still prints `Creating...` for resources that it then never begins.
@@ -56,7 +56,7 @@ def add_changes(left: Aftermath, seen: SeenChanges, logs: LogEvidence, *, provid
         left.is_certain &= not unanswered
         return
     changes = _distinct([*left.changes, *([] if is_saved else _still_there(seen.finished)), *unanswered])
-    replaced = {address for log in logs.logs for address in log.plan.replacements}
+    replaced = {address for log in logs.parts for address in log.plan.replacements}
     left.changes = [_with_doubt(change, replaced, is_mixed=seen.is_mixed) for change in changes]
     left.unlisted = 0 if is_saved else seen.unlisted
     left.change_gaps = list(seen.gaps)

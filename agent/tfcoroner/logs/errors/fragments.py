@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfcoroner.logs.errors.diagnostic import Diagnostic
 from tfcoroner.logs.errors.problems import read_error
-from tfcoroner.logs.facts import LogFacts, Problem, keep
+from tfcoroner.logs.facts import Problem, RunFacts, keep
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence
 
@@ -18,7 +18,7 @@ _CAUSES = ("environment_error", "cloud_api_error", "config_error")
 class FragmentReader:
     """Takes the lines of one stream that nothing else has understood."""
 
-    def __init__(self, facts: LogFacts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._lines: list[Evidence] = []
         self._usage: Evidence | None = None

@@ -7,7 +7,7 @@ from tfcoroner.logs.errors.diagnostic import MAX_BODY, Diagnostic
 from tfcoroner.logs.errors.replies import says_it_exists
 from tfcoroner.logs.errors.rules import Meaning, anywhere, first_that_fits
 from tfcoroner.logs.errors.speakers import Voice, who_spoke
-from tfcoroner.logs.facts import MAX_ITEMS, LogFacts, Problem, Work
+from tfcoroner.logs.facts import MAX_ITEMS, Problem, RunFacts, Work
 from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.logs.syntax.names import provider_in_message, provider_of_resource
 from tfcoroner.logs.syntax.patterns import compiled
@@ -39,7 +39,7 @@ _ABOUT_PLUGINS = ("start_failure", "vanished", "plugin_not_installed", "provider
                   "plugin_protocol", "plugin_error")  # fmt: skip
 
 
-def record_error(facts: LogFacts, diagnostic: Diagnostic) -> None:
+def record_error(facts: RunFacts, diagnostic: Diagnostic) -> None:
     errors, in_flight = facts.errors, facts.progress.in_flight
     errors.count += 1
     problem = diagnostic.problem = read_error(diagnostic, in_flight, in_full=errors.count <= MAX_READ_IN_FULL)

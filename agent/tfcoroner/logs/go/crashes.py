@@ -2,7 +2,7 @@
 
 import re
 
-from tfcoroner.logs.facts import LogFacts, keep
+from tfcoroner.logs.facts import RunFacts, keep
 from tfcoroner.logs.go.traces import GOROUTINE, SIGNAL, START, Trace, TraceReader
 from tfcoroner.model.providers import ProviderId, provider_of_path
 from tfcoroner.model.verdict import Evidence
@@ -21,7 +21,7 @@ _BANNER_WORDS = re.compile(
 class CrashReader:
     """Reads the traces of one stream: a run's output, or one plugin's lines in TF_LOG."""
 
-    def __init__(self, facts: LogFacts, provider: ProviderId | None = None) -> None:
+    def __init__(self, facts: RunFacts, provider: ProviderId | None = None) -> None:
         self._facts = facts
         self._provider = provider
         self._reader: TraceReader | None = None

@@ -2,7 +2,7 @@
 
 import re
 
-from tfcoroner.logs.facts import MAX_ITEMS, MAX_KILLS, Ending, LogFacts, UnitKill, keep
+from tfcoroner.logs.facts import MAX_ITEMS, MAX_KILLS, Ending, RunFacts, UnitKill, keep
 from tfcoroner.logs.syntax.names import role_of_name
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.system.kernel import OomAssembler, parse_userspace_kill
@@ -31,7 +31,7 @@ _BROKEN_KILL = r"(?:.{0,30} of memory: Killed(?: process)?|.{0,60}Killed process
 
 
 class SystemLogReader:
-    def __init__(self, facts: LogFacts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._assembler = OomAssembler()
         self._report_began = 0

@@ -9,7 +9,7 @@ from tfcoroner.logs.errors.diagnostic import COUNT
 from tfcoroner.logs.errors.fragments import FragmentReader
 from tfcoroner.logs.errors.problems import CORE_NOT_STARTED, Diagnostic, record_error
 from tfcoroner.logs.errors.wrappers import WrapperReader
-from tfcoroner.logs.facts import LogFacts
+from tfcoroner.logs.facts import RunFacts
 from tfcoroner.logs.go.crashes import CrashReader
 from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.syntax import markers
@@ -62,7 +62,7 @@ _JSON_FIELD = re.compile(r'"(?P<name>severity|summary|detail|address|filename|li
 class OutputReader:
     """Reads the lines of one run."""
 
-    def __init__(self, facts: LogFacts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self.progress = ProgressReader(facts)
         self.crashes = CrashReader(facts)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from tfcoroner.logs.facts import MAX_TRACKED, Change, LogFacts, Work, track
+from tfcoroner.logs.facts import MAX_TRACKED, Change, RunFacts, Work, track
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.endings import runs_core
 from tfcoroner.logs.terraform.progress_lines import ProgressLine, parse_applied, parse_progress
@@ -54,7 +54,7 @@ _NEXT_RESOURCE = re.compile(rf"# {ADDRESS} (?:will|must|is|has) ")
 
 
 class ProgressReader:
-    def __init__(self, facts: LogFacts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._replacing: Change | None = None
 

@@ -8,7 +8,7 @@ from tfcoroner.logs.errors.core_list import find_heading
 from tfcoroner.logs.errors.diagnostic import Diagnostic
 from tfcoroner.logs.errors.provider import PROGRAM_FAILED
 from tfcoroner.logs.errors.replies import holds_a_reply
-from tfcoroner.logs.facts import LogFacts
+from tfcoroner.logs.facts import RunFacts
 from tfcoroner.logs.syntax.patterns import compiled
 
 # Core quotes only the last 8 KiB of a command's output.
@@ -19,7 +19,7 @@ _ENDS_A_RUN = ("vanished", "start_failure", "interrupted")
 class Quoting:
     """Follows the errors of one stream."""
 
-    def __init__(self, facts: LogFacts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._program_room = 0
         self._providers_error: Diagnostic | None = None

@@ -3,7 +3,7 @@
 import re
 
 from tfcoroner.logs.errors.problems import Diagnostic, read_error
-from tfcoroner.logs.facts import MAX_ITEMS, LogFacts, PluginExit, Problem, StartError, keep, track
+from tfcoroner.logs.facts import MAX_ITEMS, PluginExit, Problem, RunFacts, StartError, keep, track
 from tfcoroner.logs.go.crashes import CrashReader
 from tfcoroner.logs.go.traces import GOROUTINE, SIGNAL, START
 from tfcoroner.logs.reading import Reading
@@ -37,7 +37,7 @@ _FAILED_STEP = re.compile(
 
 
 class TfLogReader:
-    def __init__(self, facts: LogFacts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._traces: dict[str, CrashReader] = {}
         self._lingering = 0

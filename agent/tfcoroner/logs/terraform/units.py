@@ -10,7 +10,7 @@ Its closing report has no prefixes. It repeats each failed unit's standard error
 
 import re
 
-from tfcoroner.logs.facts import LogFacts
+from tfcoroner.logs.facts import RunFacts
 from tfcoroner.logs.syntax.lines import Line
 
 MAX_UNITS = 2000
@@ -19,7 +19,7 @@ _REPORT_END = re.compile(r"(?:exit status \d{1,3}|signal: [a-z/ ]{1,40}(?: \(cor
 
 
 class UnitSorter:
-    def __init__(self, shared: LogFacts) -> None:
+    def __init__(self, shared: RunFacts) -> None:
         self._shared = shared
         self._reported: str | None = None
         self._is_repeat = False
@@ -28,11 +28,11 @@ class UnitSorter:
     def in_report(self) -> bool:
         return self._reported is not None
 
-    def facts_of(self, unit: str) -> LogFacts:
+    def facts_of(self, unit: str) -> RunFacts:
         """Lines that name no unit go to the log's own facts."""
         units = self._shared.units
         if unit and unit not in units and len(units) < MAX_UNITS:
-            units[unit] = LogFacts(file=self._shared.file)
+            units[unit] = RunFacts(file=self._shared.file)
         return units.get(unit, self._shared)
 
     def sort(self, line: Line) -> bool:

@@ -53,7 +53,7 @@ def detect(snapshot: Snapshot) -> Detection:
     if snapshot.is_stand_in and found.victim:
         # Only the output tells of this death, and the pid is the script's.
         found.certainty, found.victim.pid = "inferred", None
-    found.collateral_errors = max((log.errors.collateral_count for log in run.logs.logs), default=0)
+    found.collateral_errors = max((log.errors.collateral_count for log in run.logs.parts), default=0)
     found.aftermath = aftermath(run, found)
     found.gaps, found.not_captured = gaps(run, found), list(snapshot.missing)
     add_plan(found, run.logs)

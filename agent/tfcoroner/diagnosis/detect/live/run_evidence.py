@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
 from tfcoroner.diagnosis.detect.saved import detect as saved
+from tfcoroner.logs.account import Account
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.run_record import (
     BOTH,
@@ -31,7 +31,7 @@ class RunEvidence:
             scan_log(log.whole_lines(), file=f"logs/{log.name}", trust_kernel_lines=False)
             for log in snapshot.logs
         ]
-        self.logs = LogEvidence(facts)
+        self.logs = Account(facts)
         if self.record.shares_output and not any(one.status for one in self.record.processes):
             self.logs = _without_the_deaths_of_others(self.record, self.logs)
         self.tool = self.record.context.run.tool or self.logs.tool
@@ -52,7 +52,7 @@ class RunEvidence:
     @cached_property
     def by_logs_alone(self) -> Detection:
         """What `diagnose` would make of the logs alone."""
-        return saved.detect(self.logs.logs)
+        return saved.detect(self.logs.parts)
 
     @property
     def shows_loss(self) -> bool:
@@ -84,11 +84,11 @@ class RunEvidence:
         ]
 
 
-def _without_the_deaths_of_others(record: RunRecord, logs: LogEvidence) -> LogEvidence:
+def _without_the_deaths_of_others(record: RunRecord, logs: Account) -> Account:
     """Runs side by side write to one TF_LOG. It counts only if something ties its deaths to this run."""
     own_pids = {one.job_pid for one in record.providers}
     if any(end.pid in own_pids for end in logs.all(lambda log: log.plugins.exits) if end.pid):
         return logs
-    output = LogEvidence([log for log in logs.logs if log.file != f"logs/{TF_LOG}"])
+    output = Account([log for log in logs.parts if log.file != f"logs/{TF_LOG}"])
     needs_the_log = (output.losses or output.start_failure) and not output.traces
     return logs if needs_the_log else output

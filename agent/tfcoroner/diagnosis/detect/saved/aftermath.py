@@ -4,13 +4,13 @@ from tfcoroner.diagnosis.detect.aftermath import Aftermath, LockState
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed, Death, Failed, Interrupted, Succeeded, Unclear
 from tfcoroner.diagnosis.detect.in_flight import APPLY_CALL
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
 from tfcoroner.diagnosis.detect.unrecorded import add_changes, aftermath_of_errors, changes_in
+from tfcoroner.logs.account import Account
 
 NO_PROGRESS = "The logs show a change under way, but not the lines that name each one."
 
 
-def aftermath(found: Detection, logs: LogEvidence) -> Aftermath:
+def aftermath(found: Detection, logs: Account) -> Aftermath:
     seen, fate = changes_in(logs), found.fate
     left = aftermath_of_errors(logs, seen)
     if isinstance(fate, Succeeded):
@@ -34,17 +34,17 @@ def aftermath(found: Detection, logs: LogEvidence) -> Aftermath:
     changing_calls = (APPLY_CALL,) if logs.work else (APPLY_CALL, None)
     lost_a_change = provider_lost and any(loss.rpc in changing_calls for loss in logs.losses)
     left.is_certain &= said_its_last and not (left.core_died or lost_a_change)
-    left.is_certain &= isinstance(fate, Failed) or not all(log.has_tf_log for log in logs.logs)
+    left.is_certain &= isinstance(fate, Failed) or not all(log.has_tf_log for log in logs.parts)
     left.exit_status_misleads = core_is_victim and isinstance(fate, Crashed) and fate.how != "panic"
     return left
 
 
-def _lock(logs: LogEvidence) -> LockState:
+def _lock(logs: Account) -> LockState:
     """A quick lock prints nothing, so work under a remote backend shows one too."""
     backend = logs.first(lambda log: log.identity.backend)
-    if any(log.progress.lock_released for log in logs.logs) or logs.success or backend == "local":
+    if any(log.progress.lock_released for log in logs.parts) or logs.success or backend == "local":
         return "free"
-    if any(log.progress.lock_acquired for log in logs.logs):
+    if any(log.progress.lock_acquired for log in logs.parts):
         return "held"
     if logs.activity is None:
         return "free"

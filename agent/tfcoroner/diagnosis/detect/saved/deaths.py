@@ -13,9 +13,9 @@ from tfcoroner.diagnosis.detect.fates import (
     Vanished,
 )
 from tfcoroner.diagnosis.detect.in_flight import calls_in_logs
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
 from tfcoroner.diagnosis.detect.saved.kills import JoinedKill
 from tfcoroner.diagnosis.detect.shared import BAD_BINARY_SIGNALS, crash_of, failed_start
+from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import PluginExit, StopReason
 from tfcoroner.logs.go.traces import Trace
 from tfcoroner.logs.syntax.names import provider_victim
@@ -26,7 +26,7 @@ from tfcoroner.model.verdict import Role, Victim
 CORE_PANICKED = 11
 
 
-def oom_killed(logs: LogEvidence, joined: JoinedKill | None) -> Detection | None:
+def oom_killed(logs: Account, joined: JoinedKill | None) -> Detection | None:
     if joined is None:
         return None
     record, is_provider = joined.record, joined.role == "provider"
@@ -50,7 +50,7 @@ def oom_killed(logs: LogEvidence, joined: JoinedKill | None) -> Detection | None
     )
 
 
-def crashed(logs: LogEvidence) -> Detection | None:
+def crashed(logs: Account) -> Detection | None:
     if not logs.traces:
         return _crashed_without_trace(logs)
     trace = _best_copy(logs.traces)
@@ -78,7 +78,7 @@ def _best_copy(traces: list[Trace]) -> Trace:
     )
 
 
-def _provider_of_trace(logs: LogEvidence, trace: Trace) -> Victim:
+def _provider_of_trace(logs: Account, trace: Trace) -> Victim:
     exits = logs.dead_plugins()
     victim = provider_victim(logs.complete(trace.provider or next((end.provider for end in exits), None)))
     if end := next((end for end in exits if end.provider and end.provider.name == victim.provider), None):
@@ -86,7 +86,7 @@ def _provider_of_trace(logs: LogEvidence, trace: Trace) -> Victim:
     return victim
 
 
-def _crashed_without_trace(logs: LogEvidence) -> Detection | None:
+def _crashed_without_trace(logs: Account) -> Detection | None:
     if line := logs.first(lambda log: log.crashes.banner):
         # Up to 0.13 a provider's panic prints core's banner too, after errors about the lost plugin.
         end = next((end for end in logs.dead_plugins() if end.exit_code == 2), None)
@@ -113,14 +113,14 @@ def _crashed_without_trace(logs: LogEvidence) -> Detection | None:
     )
 
 
-def _role_by_banner(logs: LogEvidence) -> Role | None:
+def _role_by_banner(logs: Account) -> Role | None:
     if logs.losses:
         return "provider"
     has_cores_status = any(end.exit_code == CORE_PANICKED for end in logs.endings)
     return "core" if has_cores_status or logs.first(lambda log: log.crashes.banner_is_cores) else None
 
 
-def interrupted(logs: LogEvidence) -> Detection | None:
+def interrupted(logs: Account) -> Detection | None:
     death = logs.core_death
     if death and fatal_signal(death) == "SIGKILL":
         return None
@@ -142,7 +142,7 @@ def interrupted(logs: LogEvidence) -> Detection | None:
     )
 
 
-def killed(logs: LogEvidence) -> Detection | None:
+def killed(logs: Account) -> Detection | None:
     if ending := logs.core_death:
         victim = Victim(pid=ending.pid, signal=fatal_signal(ending), exit_code=ending.exit_code)
         victim.role = "core" if ending.names_core or logs.activity else None
@@ -167,7 +167,7 @@ def killed(logs: LogEvidence) -> Detection | None:
     )
 
 
-def failed_to_start(logs: LogEvidence) -> Detection | None:
+def failed_to_start(logs: Account) -> Detection | None:
     if (problem := logs.start_failure) is None:
         return None
     named = problem.provider
@@ -184,7 +184,7 @@ def failed_to_start(logs: LogEvidence) -> Detection | None:
     )
 
 
-def vanished(logs: LogEvidence) -> Detection | None:
+def vanished(logs: Account) -> Detection | None:
     end = next(iter(logs.dead_plugins()), None)
     if not logs.losses and end is None:
         return None
@@ -198,11 +198,11 @@ def vanished(logs: LogEvidence) -> Detection | None:
     )
 
 
-def _exited(logs: LogEvidence, end: PluginExit) -> Victim:
+def _exited(logs: Account, end: PluginExit) -> Victim:
     victim = provider_victim(logs.complete(end.provider))
     victim.pid, victim.signal, victim.exit_code = end.pid, end.signal, end.exit_code
     return victim
 
 
-def _kernel_log_gap(logs: LogEvidence) -> list[Gap]:
+def _kernel_log_gap(logs: Account) -> list[Gap]:
     return [] if logs.has_system_log else [Gap("kernel_log_not_given")]

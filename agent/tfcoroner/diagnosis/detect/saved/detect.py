@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from tfcoroner.diagnosis.detect.detection import Detection, Gap
 from tfcoroner.diagnosis.detect.fates import Failed, Succeeded, Unclear
 from tfcoroner.diagnosis.detect.in_flight import calls_in_logs
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
 from tfcoroner.diagnosis.detect.saved import deaths as saved_deaths
 from tfcoroner.diagnosis.detect.saved.aftermath import aftermath
 from tfcoroner.diagnosis.detect.saved.kills import distinct_kills, match_kill
 from tfcoroner.diagnosis.detect.shared import add_plan
-from tfcoroner.logs.facts import LogFacts, Problem
+from tfcoroner.logs.account import Account
+from tfcoroner.logs.facts import Problem, RunFacts
 from tfcoroner.logs.syntax.lines import MAX_LINE
 from tfcoroner.model.verdict import Missing
 
@@ -31,8 +31,8 @@ _PRECEDENCE = (
 )
 
 
-def detect(facts: Sequence[LogFacts], not_captured: Sequence[Missing] = ()) -> Detection:
-    logs = LogEvidence(facts)
+def detect(facts: Sequence[RunFacts], not_captured: Sequence[Missing] = ()) -> Detection:
+    logs = Account(facts)
     kills = distinct_kills(logs)
     found = (
         saved_deaths.oom_killed(logs, match_kill(logs, kills))
@@ -53,10 +53,12 @@ def detect(facts: Sequence[LogFacts], not_captured: Sequence[Missing] = ()) -> D
     if _was_cut_off(found):
         found.in_flight = calls_in_logs(logs)
     found.oom_kills = [record.kill for record in kills if not record.is_candidate]
-    found.collateral_errors = sum(log.errors.collateral_count for log in logs.logs)
+    found.collateral_errors = sum(log.errors.collateral_count for log in logs.parts)
     found.aftermath = aftermath(found, logs)
     found.gaps += [
-        Gap("long_lines", (log.long_lines, log.file, MAX_LINE // 1024)) for log in logs.logs if log.long_lines
+        Gap("long_lines", (log.long_lines, log.file, MAX_LINE // 1024))
+        for log in logs.parts
+        if log.long_lines
     ]
     found.not_captured = list(not_captured)
     add_plan(found, logs)
@@ -68,7 +70,7 @@ def _was_cut_off(found: Detection) -> bool:
     return fate.problem.cause == "unknown" if isinstance(fate, Failed) else not isinstance(fate, Succeeded)
 
 
-def _failed(logs: LogEvidence, problems: list[Problem]) -> Detection | None:
+def _failed(logs: Account, problems: list[Problem]) -> Detection | None:
     problem = min((one for one in problems if one.cause in _PRECEDENCE), key=_rank, default=None)
     if problem is None:
         return None
@@ -85,7 +87,7 @@ def _failed(logs: LogEvidence, problems: list[Problem]) -> Detection | None:
     )
 
 
-def _prompted(logs: LogEvidence) -> Detection | None:
+def _prompted(logs: Account) -> Detection | None:
     if (prompt := logs.prompt) is None:
         return None
     problem = Problem(cause="config_error", kind="prompt", speaker="core", summary="", detail=prompt.variable)
@@ -102,12 +104,12 @@ def _rank(problem: Problem) -> tuple[bool, int, bool]:
     return guess, 1 if blocks else _PRECEDENCE.index(problem.cause), problem.kind != "errored_file"
 
 
-def _succeeded(logs: LogEvidence) -> Detection | None:
+def _succeeded(logs: Account) -> Detection | None:
     if logs.success:
         return Detection(fate=Succeeded(), certainty="proven", proof=[logs.success])
     plugins_ended_well = all(
         log.has_tf_log and log.plugins.started and not (log.plugins.running or log.progress.in_flight)
-        for log in logs.logs
+        for log in logs.parts
         if log.progress.activity
     )
     if not logs.activity or not plugins_ended_well or logs.endings:
@@ -120,7 +122,7 @@ def _succeeded(logs: LogEvidence) -> Detection | None:
     )
 
 
-def _told_by_status(logs: LogEvidence) -> Detection | None:
+def _told_by_status(logs: Account) -> Detection | None:
     """Core exits with 3 only from `fmt -check`, and 126 and 127 are the shell's own."""
     for ending in [] if logs.work else logs.endings:
         if ending.exit_code == 3 and ending.names_core:
@@ -135,7 +137,7 @@ def _told_by_status(logs: LogEvidence) -> Detection | None:
     return None
 
 
-def _unclear(logs: LogEvidence) -> Detection:
+def _unclear(logs: Account) -> Detection:
     ending = [ending.evidence for ending in logs.endings[:1]]
     activity = [logs.activity] if logs.activity else []
     if own := [end.evidence for end in logs.endings if end.names_core and end.exit_code == 1]:

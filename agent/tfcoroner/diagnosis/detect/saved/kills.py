@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from tfcoroner.diagnosis.detect.log_evidence import LogEvidence
+from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import PluginExit
 from tfcoroner.logs.syntax.names import role_of_name
 from tfcoroner.logs.terraform.endings import UNNAMED_SIGNAL, fatal_signal
@@ -27,7 +27,7 @@ class JoinedKill(Struct, kw_only=True):
     evidence: list[Evidence] = []
 
 
-def distinct_kills(logs: LogEvidence) -> list[KillRecord]:
+def distinct_kills(logs: Account) -> list[KillRecord]:
     """dmesg and the journal may both be given, and syslog may hold each kernel line twice."""
     records: dict[object, KillRecord] = {}
     for record in logs.all(lambda log: log.system.kills):
@@ -41,7 +41,7 @@ def distinct_kills(logs: LogEvidence) -> list[KillRecord]:
     return list(records.values())
 
 
-def match_kill(logs: LogEvidence, kills: list[KillRecord]) -> JoinedKill | None:
+def match_kill(logs: Account, kills: list[KillRecord]) -> JoinedKill | None:
     """Tries the surest link first: the pid, then the name, then the unit."""
     if logs.traces or logs.succeeded:
         return None
@@ -61,7 +61,7 @@ def match_kill(logs: LogEvidence, kills: list[KillRecord]) -> JoinedKill | None:
     )
 
 
-def _roles_that_may_have_died(logs: LogEvidence) -> set[Role]:
+def _roles_that_may_have_died(logs: Account) -> set[Role]:
     if logs.core_death:
         return {"core"} if fatal_signal(logs.core_death) in ("SIGKILL", "SIGTERM", UNNAMED_SIGNAL) else set()
     # systemd answers an OOM kill by stopping the whole unit, which Terraform reports as an interrupt.
@@ -71,7 +71,7 @@ def _roles_that_may_have_died(logs: LogEvidence) -> set[Role]:
     return {"provider"} if logs.losses or silent_start else set()
 
 
-def _by_pid(logs: LogEvidence, suspects: list[KillRecord], ours: list[KillRecord]) -> JoinedKill | None:
+def _by_pid(logs: Account, suspects: list[KillRecord], ours: list[KillRecord]) -> JoinedKill | None:
     latest = next((record for record in reversed(suspects) if _with_same_pid(logs, record)), None)
     if latest is None:
         return None
@@ -79,7 +79,7 @@ def _by_pid(logs: LogEvidence, suspects: list[KillRecord], ours: list[KillRecord
     return _with_same_pid(logs, first) or _joined(first, "proven")
 
 
-def _with_same_pid(logs: LogEvidence, record: KillRecord) -> JoinedKill | None:
+def _with_same_pid(logs: Account, record: KillRecord) -> JoinedKill | None:
     joined, pid = _joined(record, "proven"), record.kill.pid
     if joined.role == "core":
         ending = next((ending for ending in logs.endings if ending.pid == pid), None)
@@ -93,7 +93,7 @@ def _with_same_pid(logs: LogEvidence, record: KillRecord) -> JoinedKill | None:
     return joined if joined.provider else None
 
 
-def _by_name(logs: LogEvidence, suspects: list[KillRecord], ours: list[KillRecord]) -> JoinedKill | None:
+def _by_name(logs: Account, suspects: list[KillRecord], ours: list[KillRecord]) -> JoinedKill | None:
     exits = logs.dead_plugins()
 
     def is_ruled_out(record: KillRecord) -> bool:
@@ -114,7 +114,7 @@ def _by_name(logs: LogEvidence, suspects: list[KillRecord], ours: list[KillRecor
     return joined
 
 
-def _by_oomd_cgroup(logs: LogEvidence, kills: list[KillRecord]) -> JoinedKill | None:
+def _by_oomd_cgroup(logs: Account, kills: list[KillRecord]) -> JoinedKill | None:
     # systemd-oomd kills all in the unit, so core cannot have lived to report anything.
     if not (logs.stops_short or logs.core_death):
         return None
@@ -128,7 +128,7 @@ def _by_oomd_cgroup(logs: LogEvidence, kills: list[KillRecord]) -> JoinedKill | 
     return None
 
 
-def _by_unit_notice(logs: LogEvidence, roles: set[Role]) -> JoinedKill | None:
+def _by_unit_notice(logs: Account, roles: set[Role]) -> JoinedKill | None:
     for notice in reversed(logs.all(lambda log: log.system.unit_kills)):
         name = notice.unit or notice.container
         is_ours = logs.shows_terraform if name is None else _is_the_runs_unit(logs, name)
@@ -138,7 +138,7 @@ def _by_unit_notice(logs: LogEvidence, roles: set[Role]) -> JoinedKill | None:
     return None
 
 
-def _is_the_runs_unit(logs: LogEvidence, unit: str) -> bool:
+def _is_the_runs_unit(logs: Account, unit: str) -> bool:
     return bool(_TERRAFORM_UNIT.search(unit) or (logs.shows_terraform and _JOB_UNIT.search(unit)))
 
 

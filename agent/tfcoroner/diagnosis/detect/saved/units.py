@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed, Succeeded, Unclear
 from tfcoroner.diagnosis.detect.saved.detect import detect
-from tfcoroner.logs.facts import LogFacts
+from tfcoroner.logs.facts import RunFacts
 from tfcoroner.model.verdict import Missing
 
 
-def detect_each(logs: Sequence[LogFacts], not_captured: Sequence[Missing] = ()) -> list[Detection]:
+def detect_each(logs: Sequence[RunFacts], not_captured: Sequence[Missing] = ()) -> list[Detection]:
     """One for each unit that failed, and for a failure outside them. Else one for the logs as a whole."""
-    parts: dict[str, list[LogFacts]] = {}
+    parts: dict[str, list[RunFacts]] = {}
     for log in logs:
         for name, facts in log.units.items():
             parts.setdefault(name, []).append(facts)
@@ -27,7 +27,7 @@ def detect_each(logs: Sequence[LogFacts], not_captured: Sequence[Missing] = ()) 
 
 
 def _failure_of(
-    own: list[LogFacts], logs: Sequence[LogFacts], not_captured: Sequence[Missing]
+    own: list[RunFacts], logs: Sequence[RunFacts], not_captured: Sequence[Missing]
 ) -> Detection | None:
     alone = detect(own, not_captured)
     fate = alone.fate
@@ -40,12 +40,12 @@ def _failure_of(
     return detect([*own, *around], not_captured)
 
 
-def _without_errors(log: LogFacts, *, stops: bool) -> LogFacts:
-    kept = LogFacts(file=log.file, identity=log.identity, system=log.system)
+def _without_errors(log: RunFacts, *, stops: bool) -> RunFacts:
+    kept = RunFacts(file=log.file, identity=log.identity, system=log.system)
     if stops:
         kept.stops = log.stops
     return kept
 
 
-def _has_errors(log: LogFacts) -> bool:
+def _has_errors(log: RunFacts) -> bool:
     return bool(log.errors.printed or log.errors.of_wrapper or log.crashes.traces)

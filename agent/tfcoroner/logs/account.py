@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tfcoroner.logs.facts import Ending, LogFacts, PluginExit, Problem, Work
+from tfcoroner.logs.facts import Ending, PluginExit, Problem, RunFacts, Work
 from tfcoroner.logs.terraform.endings import fatal_signal
 from tfcoroner.model.programs import Tool
 from tfcoroner.model.providers import ProviderId
@@ -15,10 +15,10 @@ _ANY_PROGRAMS = ("cloud_api_error", "environment_error")
 Item = TypeVar("Item")
 
 
-class LogEvidence:
-    def __init__(self, logs: Sequence[LogFacts]) -> None:
+class Account:
+    def __init__(self, logs: Sequence[RunFacts]) -> None:
         # Sorted, so that the order in which files are given decides nothing.
-        self.logs = sorted(logs, key=lambda log: (log.has_tf_log, log.file))
+        self.parts = sorted(logs, key=lambda log: (log.has_tf_log, log.file))
         self.tool = self.first(lambda log: log.identity.tool)
         self.version = self.first(lambda log: log.identity.version)
         self.activity = self.first(lambda log: log.progress.activity)
@@ -43,11 +43,11 @@ class LogEvidence:
         self.interrupts += [problem.evidence[0] for problem in self.with_cause("interrupted")]
         self.tool = self.tool or self._tool_by_registry()
 
-    def all(self, part: Callable[[LogFacts], Iterable[Item]]) -> list[Item]:
-        return [item for log in self.logs for item in part(log)]
+    def all(self, part: Callable[[RunFacts], Iterable[Item]]) -> list[Item]:
+        return [item for log in self.parts for item in part(log)]
 
-    def first(self, part: Callable[[LogFacts], Item | None]) -> Item | None:
-        return next((value for log in self.logs if (value := part(log))), None)
+    def first(self, part: Callable[[RunFacts], Item | None]) -> Item | None:
+        return next((value for log in self.parts if (value := part(log))), None)
 
     def with_cause(self, cause: Cause) -> list[Problem]:
         return [problem for problem in self.problems if problem.cause == cause]
@@ -79,15 +79,15 @@ class LogEvidence:
     @property
     def core_was_forced_out(self) -> bool:
         """A second interrupt makes it exit at once."""
-        return any(log.stops.forced_exit for log in self.logs)
+        return any(log.stops.forced_exit for log in self.parts)
 
     @property
     def has_system_log(self) -> bool:
-        return any(log.system.present for log in self.logs)
+        return any(log.system.present for log in self.parts)
 
     @property
     def has_tf_log(self) -> bool:
-        return any(log.has_tf_log for log in self.logs)
+        return any(log.has_tf_log for log in self.parts)
 
     @property
     def first_loss(self) -> list[Evidence]:
@@ -132,23 +132,23 @@ class LogEvidence:
 
     def complete(self, provider: ProviderId | None) -> ProviderId | None:
         """Adds the version and address that other lines give for this name."""
-        for log in self.logs:
+        for log in self.parts:
             provider = provider and provider.completed_by(log.identity.providers.get(provider.name or ""))
         return provider
 
     def _success(self) -> Evidence | None:
-        with_success = [log for log in self.logs if log.progress.success]
+        with_success = [log for log in self.parts if log.progress.success]
         strong = [log for log in with_success if not log.progress.success_is_partial]
         if strong:
             # A plan's closing line in one file says nothing of an apply that another leaves unfinished.
-            unfinished = any(log.progress.in_flight and not log.progress.success for log in self.logs)
+            unfinished = any(log.progress.in_flight and not log.progress.success for log in self.parts)
             return None if unfinished else strong[0].progress.success
         later_work = any(
-            log.progress.activity and not log.progress.success and not log.has_tf_log for log in self.logs
+            log.progress.activity and not log.progress.success and not log.has_tf_log for log in self.parts
         )
         # With -detailed-exitcode, 2 means that the plan has changes.
         failed = any(ending.exit_code != 2 for ending in self.endings)
-        failed |= any(log.stops.cancellations for log in self.logs)
+        failed |= any(log.stops.cancellations for log in self.parts)
         return with_success[0].progress.success if with_success and not (failed or later_work) else None
 
     def _tool_by_registry(self) -> Tool | None:
@@ -161,12 +161,12 @@ class LogEvidence:
         )
 
 
-def _is_job_log(log: LogFacts) -> bool:
+def _is_job_log(log: RunFacts) -> bool:
     """The system's log has every program's errors and exits."""
     return log.progress.activity is not None or not log.system.present
 
 
-def _own_problems(log: LogFacts) -> list[Problem]:
+def _own_problems(log: RunFacts) -> list[Problem]:
     """Other programs print `Error:` too."""
     if not _is_job_log(log):
         return [one for one in log.errors.printed if one.provider or one.rpc or one.place]
