@@ -1,11 +1,14 @@
 """When a run is looked at, on a made-up machine and clock."""
 
+import threading
+
 import pytest
 
 from tests.support.diagnosis import incident_verdict
 from tests.support.replay import PROVIDER, Replay
+from tfcoroner.conditions import stack_job
 from tfcoroner.conditions.condition import NearLimit, Surroundings
-from tfcoroner.conditions.monitor import CONDITIONS
+from tfcoroner.conditions.monitor import CONDITIONS, ConditionMonitor
 from tfcoroner.host.activity import parse_peers
 from tfcoroner.model.need import Fullness
 from tfcoroner.model.run_record import STDOUT
@@ -111,6 +114,43 @@ def test_a_stall_that_had_ended_is_not_blamed(watched):
     watched.looks_at(311)
     assert watched.run.observed.stall is None
     assert "waited" not in watched.verdict_of_a_kill(CORE, 320).summary
+
+
+@pytest.mark.parametrize(
+    ("mib", "throttled_at", "kinds"),
+    [(1010, 301, ["lock", "memory"]), (1010, 200, ["lock"]), (300, 301, ["lock"])],
+    ids=["throttled", "long ago", "only cache was dropped"],
+)
+def test_a_stall_at_memory_high_is_named_as_throttling(watched, mib, throttled_at, kinds):
+    watched.holds(mib)
+    watched.run.throttled_at = throttled_at
+    watched.looks_at(302)
+    assert [wait.kind for wait in watched.run.observed.stall.waiting] == kinds
+
+
+def test_fifty_stalled_runs_are_each_looked_at_in_turn(monkeypatch):
+    looked, replay = [], Replay(without=())
+
+    def look(request, *_):
+        looked.append(request.processes[0].pid)
+        return stack_job.Findings([], [LOCK])
+
+    monkeypatch.setattr(stack_job, "carry_out", look)
+    for pid in range(100, 150):
+        replay.start(pid, 1.0)
+    runs = replay.tracker.runs
+    for run in runs.values():
+        run.output.feed(STDOUT, b"a_b.c: Creating...\n", 2.0)
+    monitor = ConditionMonitor(Settings(stall_seconds=5), replay.machine, runs, pytest.fail)
+    # Each round is long enough for the runs of the round before to want another look.
+    for now in range(7, 21, 2):
+        monitor.ask(now, everyone=now % 4 == 3)
+        for thread in threading.enumerate():
+            if thread.name == "look":
+                thread.join()
+        monitor.collect(now)
+    assert sorted(looked[:48]) == list(range(100, 148))
+    assert [run.observed.stall.waiting for run in runs.values()] == [[LOCK]] * 50
 
 
 def test_memory_that_climbs_fast_is_read_before_it_is_near_the_limit(watched):

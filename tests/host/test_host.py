@@ -90,6 +90,20 @@ def test_the_lowest_limit_on_the_way_up_binds(tmp_path, version):
     assert (cgroup.limit, cgroup.usage(), cgroup.oom_kills()) == (1 << 28, cgroups.Usage(903, 520), 11)
 
 
+@pytest.mark.parametrize(
+    ("high", "most", "limit", "throttle_events"),
+    [(200, "max", 200, 7), (200, 300, 200, 7), (300, 300, 300, None), ("max", "max", None, None)],
+)
+def test_memory_high_counts_as_a_limit(tmp_path, high, most, limit, throttle_events):
+    files = {"high": high, "max": most, "current": 100, "events": "low 0\nhigh 7\nmax 0"}
+    (tmp_path / "job").mkdir()
+    for name, content in files.items():
+        (tmp_path / f"job/memory.{name}").write_text(f"{content}\n")
+    cgroup = cgroups.MemoryCgroup(cgroups.parse_membership("0::/job\n"), str(tmp_path))
+    assert (cgroup.limit, cgroup.throttle_events()) == (limit, throttle_events)
+    assert cgroup.kill_limit == (None if most == "max" else most)
+
+
 def test_a_cgroup_setting_takes_whole_names_and_patterns():
     assert cgroups.matches("/system.slice/runner.service/job", "/system.slice/runner.service")
     assert cgroups.matches("/system.slice/docker-1.scope", "system.slice/docker-*/")

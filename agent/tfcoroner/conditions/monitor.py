@@ -1,4 +1,4 @@
-"""Asks each live run's conditions, and has the looks that they want taken off the event loop."""
+"""Asks each live run's conditions, and reads the stacks that they ask for, off the event loop."""
 
 import threading
 import time
@@ -64,7 +64,9 @@ class _Watch:
     def __init__(self, run: LiveRun, around: Surroundings) -> None:
         self.run = run
         self.conditions = [kind(run, around) for kind in CONDITIONS]
-        self.rested_at = -NEVER
+        self.rested_at = self.looked_at = -NEVER
+        self.awaits_turn = False
+        """It wanted a look when too many were under way."""
 
 
 class ConditionMonitor:
@@ -80,7 +82,8 @@ class ConditionMonitor:
         self.open_memory: Callable[[int], int] = open_memory
         self._runs, self._on_fault = runs, on_fault
         self._watches: dict[str, _Watch] = {}
-        self._errands: dict[str, _StackJob] = {}
+        self._jobs: dict[str, _StackJob] = {}
+        self._has_room = False
         self._around = Surroundings(
             settings,
             runs.values(),
@@ -90,23 +93,24 @@ class ConditionMonitor:
 
     def collect(self, now: float) -> None:
         """Takes in the looks that have come back. Call it before any run is reported."""
-        for key, errand in list(self._errands.items()):
-            if errand.is_alive():
+        for key, job in list(self._jobs.items()):
+            if job.is_alive():
                 continue
-            del self._errands[key]
-            found, run = errand.outcome, errand.asker.run
+            del self._jobs[key]
+            self._has_room = True
+            found, run = job.outcome, job.asker.run
             if isinstance(found, Exception):
                 self._on_fault(found)
                 found = None
-            elif not errand.asker.still_matters(now):
+            elif not job.asker.still_matters(now):
                 found = None
             if watch := self._watches.get(key):
                 earliest = now - CPU_BURST_SECONDS / CPU_SHARE
-                watch.rested_at = max(watch.rested_at, earliest) + errand.cpu_seconds / CPU_SHARE
+                watch.rested_at = max(watch.rested_at, earliest) + job.cpu_seconds / CPU_SHARE
             if found:
                 run.observed = replace(run.observed, looks=_latest(run.observed.looks, found.looks))
             if run.record.ended is None:
-                errand.asker.looked(found.waits if found else None, now)
+                job.asker.looked(found.waits if found else None, now)
 
     def ask(self, now: float, *, everyone: bool) -> None:
         """Without `everyone`, only the runs that have a condition due are asked."""
@@ -117,29 +121,40 @@ class ConditionMonitor:
             for key, run in self._runs.items()
             if run.record.ended is None
         }
-        for key, watch in self._watches.items():
-            if everyone or any(now >= condition.due for condition in watch.conditions):
+        wanted: list[tuple[_Watch, Condition, Request]] = []
+        for watch in self._watches.values():
+            is_due = any(now >= condition.due for condition in watch.conditions)
+            if everyone or is_due or (watch.awaits_turn and self._has_room):
+                watch.awaits_turn = False
                 for condition in watch.conditions:
                     if (request := condition.ask(now)) and now >= watch.rested_at:
-                        self._send(key, condition, request)
+                        wanted.append((watch, condition, request))
+        self._has_room = False
+        # A quick look is for a run that may die at any moment. Otherwise the runs take turns.
+        wanted.sort(key=lambda one: (one[2].pause_seconds is not None, one[0].looked_at))
+        for watch, condition, request in wanted:
+            self._send(watch, condition, request, now)
         dues = [condition.due for watch in self._watches.values() for condition in watch.conditions]
         self.deadline = min(dues, default=NEVER)
         soonest, latest = COLLECT_SECONDS
-        for errand in self._errands.values():
-            self.deadline = min(self.deadline, now + min(max(soonest, (now - errand.began) / 4), latest))
+        for job in self._jobs.values():
+            self.deadline = min(self.deadline, now + min(max(soonest, (now - job.began) / 4), latest))
 
-    def _send(self, key: str, asker: Condition, request: Request) -> None:
-        uid = asker.run.record.context.run.uid
-        is_busy = sum(errand.uid == uid for errand in self._errands.values()) >= MAX_LOOKS_PER_USER
-        if key in self._errands or is_busy or len(self._errands) >= MAX_LOOKS_AT_ONCE:
+    def _send(self, watch: _Watch, asker: Condition, request: Request, now: float) -> None:
+        key, uid = watch.run.record.key, watch.run.record.context.run.uid
+        if key in self._jobs:
             return
-        errand = _StackJob(asker, request, self.open_memory)
+        of_user = sum(job.uid == uid for job in self._jobs.values())
+        if of_user >= MAX_LOOKS_PER_USER or len(self._jobs) >= MAX_LOOKS_AT_ONCE:
+            watch.awaits_turn = True
+            return
+        job = _StackJob(asker, request, self.open_memory)
         try:
-            errand.start()
+            job.start()
         except RuntimeError:
             # No thread is to be had. The condition asks again.
             return
-        self._errands[key] = errand
+        self._jobs[key], watch.looked_at = job, now
 
 
 def _latest(earlier: dict[int, Look], new: list[Look]) -> dict[int, Look]:

@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 
 from tfcoroner.conditions.condition import Condition, Request, Surroundings
+from tfcoroner.conditions.memory import NEAR_RATIO
 from tfcoroner.host import activity
 from tfcoroner.model.stacks import Stall, Wait
+from tfcoroner.phrases import size
 from tfcoroner.tracking.run import LiveRun
 
 MAX_STALLS = 4
@@ -19,6 +21,8 @@ REMINDER_SECONDS = 30.0
 """Core prints "Still creating..." more often than this, so a filter that passes it is not hiding output."""
 IDLE_BYTES_PER_SECOND = 64
 """An idle Go runtime reads a little itself, such as its cgroup's limit on processors."""
+THROTTLED_SECONDS = 10.0
+"""The kernel holds a process back for at most 2 s at a time, so throttling that lasts shows within this."""
 
 _NO_LOOK = Wait(kind="unknown", text="something unknown, since its stacks could not be read in time")
 
@@ -59,12 +63,28 @@ class Stalled(Condition):
             self._note_waits(waits, now)
 
     def _note_waits(self, waits: list[Wait], now: float) -> None:
+        if throttling := self._throttling(now):
+            # Whatever else the stacks show is only where the kernel has held the process back.
+            waits = [*(wait for wait in waits if wait.kind in ("input", "lock")), throttling]
         is_new = self.run.observed.stall is None
         began = self._progress + self.around.settings.stall_seconds
         stall = Stall(since=self._progress, began=began, waiting=waits, saw_output=self._sees_output(now))
         self._keep(stall)
         if is_new:
             self.around.raise_alarm(self.run, stall)
+
+    def _throttling(self, now: float) -> Wait | None:
+        """The kernel also counts an event when it only drops some cache, so the group must be full too."""
+        run, within = self.run, THROTTLED_SECONDS + self.around.settings.sample_seconds
+        is_full = run.fullness.scope == "cgroup" and run.fullness.ratio >= NEAR_RATIO
+        if not is_full or run.throttled_at <= max(self._progress, now - within):
+            return None
+        limit = size(run.fullness.limit_bytes)
+        return Wait(
+            kind="memory",
+            text=f"memory: the kernel is throttling its cgroup, which is at its `memory.high` of {limit}",
+            advice="Raise `memory.high` (`MemoryHigh=` in a systemd unit). The run then goes on by itself.",
+        )
 
     def _keep(self, stall: Stall) -> None:
         earlier = [one for one in self.run.observed.stalls if one.until is not None]

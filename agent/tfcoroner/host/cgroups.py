@@ -1,4 +1,4 @@
-"""A job's memory cgroup, on v1 and v2: its binding limit, its use and its count of OOM kills."""
+"""A job's memory cgroup, on v1 and v2: its lowest limit, its use, and its OOM kills and throttling."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from tfcoroner.host import procfs
 ROOT = "/sys/fs/cgroup"
 _FILE_BYTES = 4096
 _OOM_KILLS = re.compile(rb"^oom_kill (\d+)$", re.MULTILINE)
+_THROTTLES = re.compile(rb"^high (\d+)$", re.MULTILINE)
 _IDLE_CACHE = {
     1: re.compile(rb"^total_inactive_file (\d+)$", re.MULTILINE),
     2: re.compile(rb"^inactive_file (\d+)$", re.MULTILINE),
@@ -21,6 +22,7 @@ _UNRECLAIMABLE = {
     2: re.compile(rb"^(?:anon|shmem|kernel_stack|pagetables|slab_unreclaimable|sock) (\d+)$", re.MULTILINE),
 }
 _LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
+_HIGH_FILE = {2: "memory.high"}
 _USAGE_FILE = {1: "memory.usage_in_bytes", 2: "memory.current"}
 _EVENTS_FILE = {1: "memory.oom_control", 2: "memory.events"}
 
@@ -82,14 +84,24 @@ class MemoryCgroup:
         self._folders = [folder for folder in chain if os.access(self._file(folder, _USAGE_FILE), os.R_OK)]
         self._binding: str | None = None
         self.limit: int | None = None
+        self.throttles = False
+        """The limit is a `memory.high`, past which the kernel slows the group down and kills nothing."""
+        self.kill_limit: int | None = None
+        """The lowest limit at which the kernel kills."""
         self.find_limit()
 
     def find_limit(self) -> None:
-        """The lowest limit on the way to the root, if it is below the machine's memory."""
+        """Finds the lowest limit of either kind on the way to the root, below the machine's memory."""
         machine = procfs.machine_memory(self._read)[1]
-        limits = [(self._number(folder, _LIMIT_FILE), folder) for folder in self._folders]
-        binding = [(limit, folder) for limit, folder in limits if limit is not None and 0 < limit < machine]
-        self.limit, self._binding = min(binding, default=(None, None))
+        limits = [
+            (limit, names is _HIGH_FILE, folder)
+            for names in (_LIMIT_FILE, _HIGH_FILE)
+            if self._version in names
+            for folder in self._folders
+            if (limit := self._number(folder, names)) and limit < machine
+        ]
+        self.limit, self.throttles, self._binding = min(limits, default=(None, False, None))
+        self.kill_limit = min((limit for limit, throttles, _ in limits if not throttles), default=None)
 
     @property
     def limited(self) -> str | None:
@@ -107,9 +119,14 @@ class MemoryCgroup:
         return Usage(max(0, used - idle), unreclaimable)
 
     def oom_kills(self) -> int | None:
-        if not self._folders:
-            return None
-        match = _OOM_KILLS.search(self._read(self._file(self._folders[0], _EVENTS_FILE), _FILE_BYTES))
+        return self._events(self._folders[0], _OOM_KILLS) if self._folders else None
+
+    def throttle_events(self) -> int | None:
+        """How often the group has gone over its limit, if that is a `memory.high`."""
+        return self._events(self._binding, _THROTTLES) if self._binding and self.throttles else None
+
+    def _events(self, folder: str, line: re.Pattern[bytes]) -> int | None:
+        match = line.search(self._read(self._file(folder, _EVENTS_FILE), _FILE_BYTES))
         return int(match[1]) if match else None
 
     def _file(self, folder: str, names: dict[int, str]) -> str:

@@ -165,6 +165,8 @@ class RunRecord(Struct, kw_only=True):
     limit_scope: Literal["cgroup", "global"] | None = None
     limited_cgroup: str | None = None
     """Where that limit is set: in the run's own cgroup, or in one above it."""
+    limit_throttles: bool = False
+    """That limit is a `memory.high`, so no kill happens at it."""
     counts_oom_kills: bool = False
     counter_rises: list[CounterRise] = []
     unit_lines: list[DaemonLine] = []

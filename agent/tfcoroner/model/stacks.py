@@ -7,7 +7,7 @@ from msgspec import Struct
 from tfcoroner.model.verdict import Frame, Role
 
 GoroutineState = Literal["running", "syscall", "waiting"]
-WaitKind = Literal["input", "lock", "network", "child", "cpu", "provider", "unknown"]
+WaitKind = Literal["input", "lock", "memory", "network", "child", "cpu", "provider", "unknown"]
 WAIT_KINDS: tuple[WaitKind, ...] = get_args(WaitKind)
 """In the order in which a run's waits are listed: the likeliest to need a person comes first."""
 UNSEEN_OUTPUT = "The run's output could not be seen, so it counted as stalled while core read nothing."

@@ -107,7 +107,7 @@ def past_run(record: RunRecord, end: End, redactor: Redactor) -> PastRun:
     if end.cause == "oom_kill" and end.oom_kills:
         kill = end.oom_kills[0]
         # The limit that was met is not always the nearest: a machine can run out below a cgroup's.
-        same = kill.scope == draft.limit_scope
+        same = kill.scope == draft.limit_scope and not record.limit_throttles
         draft.limit_bytes = kill.limit_bytes or (draft.limit_bytes if same else None)
         draft.limit_scope = kill.scope if kill.killer != "systemd-oomd" else None
     # The IDs are tfcoroner's own, and must stay whole whatever a variable happens to hold.
@@ -125,6 +125,9 @@ def _versions_by_name(record: RunRecord) -> dict[str, str]:
 
 def _runner(record: RunRecord) -> Runner | None:
     """A limit on a slice, or on all of a node's pods, is not set where the job's own would be."""
+    if record.limit_throttles:
+        # The runners' settings that the advice names all set `memory.max`.
+        return None
     cgroup = record.limited_cgroup or record.context.run.cgroup or ""
     if is_in_a_pod(cgroup):
         return "pod"

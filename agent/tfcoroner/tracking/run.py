@@ -56,6 +56,9 @@ class LiveRun:
         self.held_bytes = sum(map(len, (*self.secrets, *self.arguments)))
         self.usage_ratio = 0.0
         self.fullness = Fullness()
+        self.throttled_at = -NEVER
+        """When its cgroup was last seen to have gone over its `memory.high` again."""
+        self._throttle_events: int | None = None
         self._held_by_others = self._resident = self._core_resident = 0
         self._weighed: object = None
         self.draft_at = self.final_at = self.look_at = NEVER
@@ -193,6 +196,8 @@ class LiveRun:
         limit = self._cgroup.limit if self._cgroup else None
         record.limit_bytes, record.limit_scope = (limit, "cgroup") if limit else (machine_memory[1], "global")
         record.limited_cgroup = self._cgroup.limited if self._cgroup else None
+        record.limit_throttles = bool(self._cgroup and self._cgroup.throttles)
+        self._note_throttling(now)
         self.usage_ratio = max(machine_memory[0] / machine_memory[1], used / limit if used and limit else 0.0)
         self.fullness = nearest_limit(machine_memory, in_cgroup, limit)
         # A run spends most of its time waiting, and its sizes then stay the same.
@@ -201,6 +206,12 @@ class LiveRun:
             self._weighed = readings
             self._weigh(in_cgroup)
         add_sample(self._samples, Sample(now, self._resident, self._core_resident, used, record.limit_bytes))
+
+    def _note_throttling(self, now: float) -> None:
+        before, count = self._throttle_events, self._cgroup.throttle_events() if self._cgroup else None
+        if before is not None and count is not None and count > before:
+            self.throttled_at = now
+        self._throttle_events = count
 
     def _weigh(self, in_cgroup: int) -> None:
         record, processes = self.record, self.alive.values()

@@ -84,7 +84,8 @@ def from_logs(run: RunEvidence) -> Detection | None:
 
 def with_limit(run: RunEvidence, kill: OomKill) -> OomKill:
     """The kernel's report, which gives the limit, is rate-limited."""
-    watched = run.record.limit_bytes if kill.scope == run.record.limit_scope else None
+    record = run.record
+    watched = record.limit_bytes if kill.scope == record.limit_scope and not record.limit_throttles else None
     return replace(kill, limit_bytes=kill.limit_bytes or watched)
 
 
