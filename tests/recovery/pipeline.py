@@ -18,11 +18,11 @@ APPLY = "apply -auto-approve -input=false"
 
 
 class Pipeline:
-    def __init__(self, folder, tool="terraform", plugins=toolchain.PROVIDERS, env=None):
+    def __init__(self, folder, tool="terraform", plugins=toolchain.PROVIDERS, env=None, mirror=None):
         self.tool, self.checkout, self.log_path = tool, folder / "checkout", folder / "job.log"
         self.checkout.mkdir(parents=True)
         self._jobs = []
-        mirror = f'filesystem_mirror {{ path = "{toolchain.plugin_dir(plugins)}" }}'
+        mirror = f'filesystem_mirror {{ path = "{mirror or toolchain.plugin_dir(plugins)}" }}'
         (folder / ".terraformrc").write_text(f"provider_installation {{\n  {mirror}\n}}\n")
         core = toolchain.opentofu() if tool == "tofu" else toolchain.terraform()
         folders = [str(Path(program).parent) for program in (core, toolchain.terragrunt(), *TFCORONER)]
