@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 _PROVIDER_COMM = "terraform-provi"
@@ -56,13 +56,13 @@ class Core(NamedTuple):
 class JobProcesses:
     """The job's live processes at one moment."""
 
-    def __init__(self, roots: Container[int], group: int | None, known: Container[Identity]) -> None:
+    def __init__(
+        self, roots: Container[int], group: int | None, known: Container[Identity], among: Iterable[int]
+    ) -> None:
         """The job is the `roots`, the members of `group`, the `known`, and all that descend from them."""
         children: dict[int, list[JobProcess]] = {}
         waiting = []
-        for process in filter(
-            None, (read_process(int(name)) for name in os.listdir("/proc") if name.isdecimal())
-        ):
+        for process in filter(None, map(read_process, among)):
             children.setdefault(process.parent, []).append(process)
             if process.pid in roots or process.group == group or process.identity in known:
                 waiting.append(process)
@@ -92,6 +92,10 @@ class JobProcesses:
             cores.append(Core(self.by_pid[pid], name, argv, providers, ancestors, shims))
         all_shims = {shim.pid for core in cores for shim in core.shims}
         return [core for core in cores if core.process.pid not in all_shims]
+
+
+def all_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdecimal()}
 
 
 def read_process(pid: int) -> JobProcess | None:

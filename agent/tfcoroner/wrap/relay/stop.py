@@ -7,13 +7,13 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tfcoroner.wrap.relay.handover import Action, Reason
 from tfcoroner.wrap.relay.notices import Notices
-from tfcoroner.wrap.relay.processes import Core, Identity, JobProcess, JobProcesses
+from tfcoroner.wrap.relay.processes import Core, Identity, JobProcess, JobProcesses, all_pids
 
-_LONG_COMMANDS = frozenset({"plan", "apply", "destroy", "refresh", "import", "test"})
+LONG_COMMANDS = frozenset({"plan", "apply", "destroy", "refresh", "import", "test"})
 _BECAUSE: dict[Reason, str] = {
     "deadline": "the deadline has passed",
     "cancel": "the job is cancelled",
@@ -39,9 +39,11 @@ class OrderlyStop:
         self._interrupted: set[Identity] = set()
         self._command_is_interrupted = self._cancel_was_passed_on = False
 
-    def processes(self) -> JobProcesses:
-        """Reads all of /proc. A core that was interrupted stays in the job when its parent dies."""
-        return JobProcesses({self.command}, self.group, self._interrupted)
+    def processes(self, among: Iterable[int] | None = None) -> JobProcesses:
+        """Reads those pids, or all of /proc. An interrupted core stays in the job when its parent dies."""
+        return JobProcesses(
+            {self.command}, self.group, self._interrupted, all_pids() if among is None else among
+        )
 
     def cores(self, processes: JobProcesses | None = None) -> list[Core]:
         return (processes or self.processes()).cores(self._is_core_name)
@@ -63,7 +65,7 @@ class OrderlyStop:
     def interrupt_latecomers(self, cores: list[Core], reason: Reason) -> None:
         """A script may go on to its next apply, which must stop too. It may still unlock, or push a state."""
         for core in cores:
-            if core.command in _LONG_COMMANDS:
+            if core.command in LONG_COMMANDS:
                 self.interrupt(core, reason)
 
     def end_provider(self, provider: JobProcess, reason: Reason, detail: object = None) -> bool:
@@ -73,6 +75,16 @@ class OrderlyStop:
             return False
         self._notices.warn(
             f"{_BECAUSE[reason]}, so {name} was killed, to let Terraform save its state and free its lock."
+        )
+        return True
+
+    def end_core(self, core: Core, reason: Reason) -> bool:
+        """Kills it, where the kernel is about to kill the whole job. Returns whether it was killed."""
+        name = f"{core.name} (pid {core.process.pid})"
+        if not self._send(core.process, name, signal.SIGKILL, reason, None):
+            return False
+        self._notices.warn(
+            f"{_BECAUSE[reason]}, so {name} was killed, before the kernel killed the whole job."
         )
         return True
 
