@@ -15,7 +15,7 @@ def test_a_stall_at_memory_high_is_named_as_throttling(runner):
     runner.run("systemctl start tfcoroner")
     runner.begin()
     runner.job(PROVIDER_HOG).start(PLAN, f"MemoryHigh={LIMIT_BYTES}")
-    eventually(lambda: runner.rise("runs_stalled", kind="memory"), PATIENCE_SECONDS)
+    eventually(lambda: runner.rise("stalled_runs", kind="memory"), PATIENCE_SECONDS)
     [run] = json.loads(runner.run("tfcoroner ps --json").stdout)["runs"]
     assert run["memory"]["limit_bytes"] == LIMIT_BYTES
     assert "`memory.high` of 250 MiB" in run["waiting"][0]["text"]
