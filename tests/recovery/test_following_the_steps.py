@@ -32,10 +32,10 @@ class Uuids:
 
     def config(self, name):
         backend = self._stack.enter_context(remote_backend())
-        return f'{backend.config}resource "random_uuid" "{name}" {{ count = 20 }}\n{SLOW_CALL % 600}'
+        return f'{backend.config}resource "terraform_data" "{name}" {{ count = 20 }}\n{SLOW_CALL % 600}'
 
     def inventory(self, name, log):
-        made = rf"(random_uuid\.{name}\[\d+\]): Creation complete after \w+ \[id=([\w-]+)\]"
+        made = rf"(terraform_data\.{name}\[\d+\]): Creation complete after \w+ \[id=([\w-]+)\]"
         return set(re.findall(made, log))
 
 

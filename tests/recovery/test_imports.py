@@ -57,7 +57,7 @@ def test_before_import_blocks_a_shell_passes_on_every_id_as_it_was_printed(tmp_p
     ("changes", "reason"),
     [
         ([change(status="unfinished", id=None, began="T1")], "created after T1 and by T2"),
-        ([change(id=None)], "no ID was printed"),
+        ([change(id=None)], "the log shows no ID"),
         ([change(id="db-[redacted:TF_VAR_name]")], "looked like a secret"),
         ([change('aws_vpc.a["[redacted:TF_VAR_name]"]')], "looked like a secret"),
         ([change(id="a\nresource {}\u2028")], "cannot be written"),

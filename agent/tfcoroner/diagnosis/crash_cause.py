@@ -8,6 +8,7 @@ from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.signature import without_values
 from tfcoroner.diagnosis.wording.advice import victim_name
 from tfcoroner.diagnosis.wording.trackers import Tracker, owner_of
+from tfcoroner.logs.syntax.markers import has_words_left_out
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Layer, Panic, Victim
 from tfcoroner.phrases import argument, program, sentence, version_tuple
@@ -53,7 +54,8 @@ class CrashCause(Cause[Crashed]):
         return f"{text} The trace is cut short." if panic.cut_short else text
 
     def message(self, panic: Panic) -> str:
-        return f": {panic.message}"
+        rest = ". The job's own log has the rest of the message" if has_words_left_out(panic.message) else ""
+        return f": {panic.message}{rest}"
 
     def advice(self, fate: Crashed, found: Detection) -> list[str]:
         if fate.panic and fate.panic.kind == "thread_limit":

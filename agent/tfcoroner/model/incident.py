@@ -9,6 +9,9 @@ from tfcoroner.model.next_run import LockHolder
 from tfcoroner.model.stacks import Stack, Wait
 from tfcoroner.model.verdict import Verdict
 
+OUTLINE_VERSION = 2
+"""Version 1 kept the ID of every managed resource, and the whole first line of a panic."""
+
 
 class Host(Struct, kw_only=True):
     name: str
@@ -115,6 +118,7 @@ class Incident(Verdict, kw_only=True):
     """Set when the run may have left the state's lock held."""
     confidential: bool = True
     """It may hold the text of logs, and not only their outline. So may any stored without this field."""
+    outline_version: int = 1
 
 
 class RedactedIncident(Incident, kw_only=True):

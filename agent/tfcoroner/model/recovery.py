@@ -17,6 +17,8 @@ class ResourceChange(Struct, kw_only=True, frozen=True, gc=False):
     action: Action
     status: Literal["finished", "unfinished"]
     id: str | None = None
+    id_left_out: bool = False
+    """Its ID may be a secret, so the incident does not keep it. The job's own log has it."""
     began: str | None = None
     """When an unfinished change began."""
     doubt: Literal["replaces", "other_run"] | None = None

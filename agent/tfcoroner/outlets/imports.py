@@ -77,8 +77,12 @@ def _doubt(change: ResourceChange, old: ResourceChange | None, until: str | None
     if change.status == "unfinished":
         since = f"after {change.began}" if change.began else "during the run"
         reasons.append(f"Unfinished: look for one created {since}{f' and by {until}' if until else ''}.")
+    elif change.id_left_out:
+        reasons.append(
+            "Its ID may be a secret, so it was not kept. Add `--log JOB_LOG` to take it from there."
+        )
     elif change.id is None:
-        reasons.append("It was created, but no ID was printed. Look it up.")
+        reasons.append("It was created, but the log shows no ID. Look it up.")
     if change.doubt == "other_run":
         reasons.append("Several runs shared the output. Make sure that it belongs to this root module.")
     if other_id := why_id_will_not_do(resource_type(change.address) or "", change.id):

@@ -16,6 +16,7 @@ from tfcoroner.host import procfs
 from tfcoroner.model.attachment import KERNEL_LOG, MEMORY_COLUMNS, MEMORY_CSV, STACKS, Attachment
 from tfcoroner.model.events import signal_name
 from tfcoroner.model.incident import (
+    OUTLINE_VERSION,
     Host,
     Incident,
     Memory,
@@ -76,7 +77,7 @@ def publish(
     """Redacts a draft and makes its files. It redacts before it cuts, so that no secret is split and kept."""
     redactor = Redactor(snapshot.secrets)
     clean = redactor.struct(incident)
-    clean.confidential = settings.log_text
+    clean.confidential, clean.outline_version = settings.log_text, OUTLINE_VERSION
     files = [recovery_file(clean.recovery, found, redactor)] if clean.recovery else []
     sizes = {"head_bytes": settings.log_head_bytes, "tail_bytes": settings.log_tail_bytes}
     for log in snapshot.logs:

@@ -19,6 +19,7 @@ from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.recovery import RECOVERY_JSON
 from tfcoroner.model.verdict import SCHEMA, Missing
 from tfcoroner.outlets.text.terminal import printable
+from tfcoroner.redaction.ids import mark_if_it_kept_secret_ids
 from tfcoroner.saved import archives
 from tfcoroner.saved.files import TAR, ZIP, Content, Progress, SavedLog, UnreadableError
 from tfcoroner.saved.json_arrays import one_entry_a_line
@@ -186,6 +187,7 @@ def _decode_incident(name: str, chunks: Iterable[bytes]) -> Incident:
         raise UnreadableError(f"{name} is damaged, or is no incident of tfcoroner's ({error}).") from None
     if incident.schema > SCHEMA:
         raise UnreadableError(f"{name} is in the format of a later release. Upgrade tfcoroner.")
+    mark_if_it_kept_secret_ids(incident, None)
     return incident
 
 

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.json_errors import BAD_JSON
+from tfcoroner.redaction.ids import mark_if_it_kept_secret_ids
 from tfcoroner.store.folder import Folder
 
 FORMAT = 1
@@ -120,8 +121,9 @@ def _read(file: BinaryIO, *, with_files: bool) -> Record:
     if zlib.crc32(line) != header.crc32 or not all(map(_is_allowed, header.files)):
         raise DamagedError("it fails its checksum")
     record = Record(header, msgspec.json.decode(line, type=RedactedIncident))
-    if with_files:
-        record.attachments = [_read_attachment(file, stored) for stored in header.files]
+    files = (_read_attachment(file, stored) for stored in header.files)
+    record.attachments = list(files) if with_files else []
+    mark_if_it_kept_secret_ids(record.incident, record.attachments or files)
     return record
 
 

@@ -26,11 +26,6 @@ def _one_line(text):
     return " ".join(text.split())
 
 
-def _not_a_panic(text):
-    """Before a stack, such a line is a panic's message, which is kept."""
-    return _one_line(text).replace("panic: ", "panic ").replace("fatal error: ", "fatal ")
-
-
 def _wrapped(text):
     return "\n".join(textwrap.fill(line, 76, break_long_words=False) for line in text.split("\n"))
 
@@ -62,6 +57,20 @@ OUTPUT = {
         f"module.a.data.http.a: Read complete after 0s [id={text}]\n"
         f"data.http.a: Refreshing state... [id={text}]\n"
     ),
+    "ID of a resource": lambda text: (
+        f"a_b.c: Refreshing state... [id={text}]\na_b.c: Refreshing state... (ID: {text})\n"
+        f"a_b.c: Destroying... [id={text}]\na_b.c: Still destroying... [id={text}, 10s elapsed]\n"
+        f"a_b.c: Creation complete after 0s [id={_one_line(text)}]\n"
+        f"random_string.c: Creation complete after 0s [id={_one_line(text)}]\n"
+    ),
+    "panic's message": lambda text: TRACE.replace("boom", text),
+    "end of a panic's message": lambda text: TRACE.replace("boom", f"cannot read {_one_line(text)}"),
+    "message like the runtime's": lambda text: TRACE.replace("boom", f"runtime error: {_one_line(text)}"),
+    "fatal error's message": lambda text: TRACE.replace("panic: boom", f"fatal error: {_one_line(text)}"),
+    "core's panic": lambda text: (
+        f"{'!' * 27} TERRAFORM CRASH {'!' * 28}\n\nPlease report the crash with us\n{_one_line(text)}\n"
+        "goroutine 1 [running]:\ngithub.com/hashicorp/terraform/internal/logging.PanicHandler()\n"
+    ),
     "ID of an import": lambda text: (
         f"a_b.c: Importing from ID {quoted(text)}...\na_b.c: Preparing import... [id={text}]\n"
         f"a_b.c: Importing... [id={text}]\na_b.c: Import complete [id={text}]\n"
@@ -70,7 +79,7 @@ OUTPUT = {
         f'a_b.c (local-exec): Executing: ["/bin/sh" "-c" {quoted(text)}]\n'
         + _each_line("a_b.c (local-exec): ", text)
     ),
-    "beside a trace": lambda text: TRACE.replace("main.main()\n", f"{_not_a_panic(text)}\nmain.main()\n"),
+    "beside a trace": lambda text: TRACE.replace("main.main()\n", f"{_one_line(text)}\nmain.main()\n"),
     "argument of a frame": lambda text: TRACE.replace(
         "(0x0)", f"({{{', '.join(f'0x{byte:x}' for byte in text.encode()[-10:])}}})"
     ),
@@ -118,6 +127,7 @@ RECORDS = {
     "core's arguments": lambda text: ("INFO", "", f"CLI args: []string{{{quoted(text)}}}", {}),
     "failed step": lambda text: ("ERROR", "", f'vertex "a_b.c" error: {text}', {}),
     "provider's message": lambda text: ("DEBUG", _PROVIDER, text, {"tf_rpc": "ReadResource"}),
+    "provider's panic": lambda text: ("DEBUG", _PROVIDER, f"panic: {_one_line(text)}", {}),
     "provider's error": lambda text: ("ERROR", _PROVIDER, f"failed: {text}", {"error": text}),
     "diagnostic": lambda text: (
         "ERROR",
@@ -195,6 +205,7 @@ def every_place(text):
             yield f"{name}, {form.__name__}", form(*place(text))
     yield "output in JSON", ui_line("outputs", "Outputs: 1", outputs={"a": {"value": text}})
     yield "provisioner in JSON", ui_line("provision_progress", f"a_b.c: (local-exec): {text}")
+    yield "ID in JSON", ui_line("apply_complete", f"a_b.c: Creation complete after 0s [id={text}]")
     yield "read in JSON", ui_line("apply_complete", f"data.http.a: Refresh complete after 0s [id={text}]")
 
 

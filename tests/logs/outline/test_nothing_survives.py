@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from tests.logs.outline.places import PREFIXES, TRACE, boxed_error, every_place, prefixed
+from tests.logs.outline.places import PREFIXES, TRACE, boxed_error, every_place, plain_record, prefixed
 from tests.support.daemon import unpack
 from tests.support.replay import PROVIDER, Replay
 from tfcoroner.logs.outline.command_line import outline_of_command
@@ -67,7 +67,7 @@ def planted_text(chance):
 
 
 def providers_trace(text):
-    return TRACE.partition("\n\n")[2].replace("boom\n", f"boom\nand then {' '.join(text.split())}\n")
+    return TRACE.partition("\n\n")[2].replace("boom\n", f"{' '.join(text.split())}\n" * 2)
 
 
 def survivors(seed):
@@ -151,6 +151,13 @@ def test_the_note_on_a_state_that_was_not_saved_quotes_no_value():
     assert (in_outline.cause, "plantedvalue" in repr(in_outline)) == ("state_not_saved", False)
 
 
-def test_addresses_the_ids_of_managed_resources_and_a_panics_message_do_survive():
-    log = 'a_b.c["KEY"]: Creation complete after 1s [id=ID]\n' + TRACE.replace("boom", "MESSAGE")
-    assert "".join(outline([log])) == log
+def test_an_address_does_survive():
+    log = 'a_b.c["KEY"]: Creation complete after 1s'
+    assert "".join(outline([f"{log} [id=ID]\n"])) == f"{log} <1 word left out>\n"
+
+
+def test_a_number_is_an_id_that_is_kept_only_where_it_names_a_process():
+    records = [
+        ("DEBUG", "provider", message, {"id": 4821}) for message in ("plugin exited", "Served request")
+    ]
+    assert ["4821" in "".join(outline([plain_record(*one)])) for one in records] == [True, False]

@@ -35,9 +35,10 @@ def story(verdict):
         panic = verdict.panic and (verdict.panic.kind, verdict.panic.frame)
         told += [verdict.certainty, panic, verdict.in_flight, verdict.hazards, verdict.advice]
         told.append(verdict.recovery and (verdict.recovery.retry, verdict.recovery.counts))
-        # Without a stack, nothing shows that a panic's message is Go's, so it is left out.
+        # Without a frame the signature rests on the message, and only the runtime's own is kept whole.
         if not (verdict.panic and verdict.panic.frame is None):
-            told += [verdict.signature, None if verdict.oom_kills else verdict.summary]
+            is_cut = verdict.oom_kills or (verdict.panic and not verdict.panic.kind)
+            told += [verdict.signature, None if is_cut else verdict.summary]
     return told
 
 
@@ -70,7 +71,7 @@ def test_what_is_left_out_is_marked_and_counted():
         "[tfcoroner: 2 lines left out]\n"
         "Plan: 1 to add, 0 to change, 1 to destroy.\n"
         "data.http.a: Read complete after 0s <1 word left out>\n"
-        "aws_vpc.main: Still destroying... [id=vpc-1, 10s elapsed]\n"
+        "aws_vpc.main: Still destroying... <1 word left out> 10s elapsed]\n"
         "╷\n│ Error: <3 words left out>\n│   with aws_vpc.main,\n"
         '│   on main.tf line 3, in resource "aws_vpc" "main":\n'
         "│ [tfcoroner: read as probably cloud_api_error; 2 lines left out]\n╵\n"
@@ -169,13 +170,11 @@ def test_a_command_line_keeps_cores_own_words_addresses_and_files():
 
 
 def test_the_filter_gives_the_outline_without_its_own_environments_values():
-    log = "\ufeffa_b.c: Creation complete after 0s [id=open-sesame]\r\nsecret\r\n"
+    log = '\ufeffa_b.c["open-sesame"]: Creating...\r\nsecret\r\n'
     command = [sys.executable, "-m", "tfcoroner", "redact", "--outline"]
     for encoding in ("utf-8", "utf-16-le"):
         result = subprocess.check_output(command, input=log.encode(encoding), env={"A": "open-sesame"})
-        assert (
-            result == b"a_b.c: Creation complete after 0s [id=[redacted:A]]\n[tfcoroner: 1 line left out]\n"
-        )
+        assert result == b'a_b.c["[redacted:A]"]: Creating...\n[tfcoroner: 1 line left out]\n'
 
 
 @pytest.mark.parametrize(

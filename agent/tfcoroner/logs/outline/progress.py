@@ -20,8 +20,6 @@ from tfcoroner.logs.terraform.endings import SIGNALS, UNNAMED_SIGNAL
 from tfcoroner.logs.terraform.notices import read_notice
 from tfcoroner.logs.terraform.progress_lines import PROGRESS_WORDS
 
-MAX_ID = 2048
-
 _OBJECT = rf"{ADDRESS}(?: \((?:destroy|(?:destroy )?deposed(?: object)?(?: #?[0-9a-f]{{1,8}})?)\))?"
 _STEP = (
     rf"(?P<address>{_OBJECT}): (?P<words>{PROGRESS_WORDS}|Provisioning with '[a-z-]{{1,20}}'\.\.\."
@@ -29,10 +27,7 @@ _STEP = (
     rf"|Destruction|Refresh) errored|Plan to (?:create|update|delete|read|import|move|remove|noop))!?"
     rf"(?: after {DURATION})?"
 )
-_ID = rf"(?: \[id=| \(ID: ).{{0,{MAX_ID}}}[\])]"
 _ELAPSED = rf"[\[(]?{DURATION} elapsed[\])]$"
-# What a data source is given, and what an import is, are the job's values.
-_HAS_NO_SAFE_ID = r"(?:^|\.)(?:data|ephemeral)\.[\w-]+\.|: (?:Read|Import|Prepar|Still read|Open|Still open)"
 
 _TOTALS = rf"(?:{NUMBER} (?:to )?(?:add|change|destroy|import|forget|invoke)(?:e?d|ten)?(?:, |\.|$)){{1,6}}"
 _REPORTS = Phrases(
@@ -95,12 +90,9 @@ _SIGNAL_WORDS = {name: word for word, name in SIGNALS.items()}
 
 
 def progress_line(text: str) -> str | None:
-    """`text` has its indentation."""
+    """Returns what is kept of a line of progress, which is never its ID. `text` has its indentation."""
     bare = text.lstrip()
     if step := compiled(_STEP).match(bare):
-        rest = bare[step.end() :]
-        if compiled(_ID).fullmatch(rest) and not compiled(_HAS_NO_SAFE_ID).search(step[0]):
-            return bare
         elapsed = compiled(_ELAPSED).search(bare, max(step.end(), len(bare) - 40))
         return keep_only(bare, [(0, step.end()), *([elapsed.span()] if elapsed else [])])
     kept = _REPORTS.at_start(bare)

@@ -64,7 +64,6 @@ _WORD = r"[A-Za-z][A-Za-z0-9]{1,60}"
 _REQUEST_ID = rf"{UUID}|[0-9A-Z]{{16}}|[0-9a-f]{{32}}"
 _FORMS = {
     "pid": NUMBER,
-    "id": NUMBER,
     "version": r"\d",
     "tf_rpc": RPC,
     "tf_req_id": r"[\w-]{1,100}",
@@ -92,6 +91,7 @@ _FORMS = {
     "X-Request-Id": _REQUEST_ID,
     "Audit-Id": _REQUEST_ID,
 }
+_PLUGIN_EXITED = ("plugin process exited", "plugin exited")
 _ERROR_WORDS = Phrases(
     FAULT,
     rf"signal: (?:{'|'.join(SIGNALS)})(?: \(core dumped\))?|exit status {NUMBER}",
@@ -113,9 +113,12 @@ def has_fields(message: str) -> bool:
 def message_line(message: str, record: dict[str, Any] | None) -> str:
     """`record` has the fields, where the log is JSON."""
     if size := _WITH_FIELDS.match(message):
+        # Only in this message is `id` a process, and not a resource.
+        forms = _FORMS | {"id": NUMBER} if message.startswith(_PLUGIN_EXITED) else _FORMS
         if record is None:
-            return message[:size] + fields_of_line(message[size:])
-        return message[:size].rstrip(":") + ":" + _fields((name, text_at(record, name)) for name in record)
+            return message[:size] + fields_of_line(message[size:], forms)
+        fields = ((name, text_at(record, name)) for name in record)
+        return f"{message[:size].rstrip(':')}:{_fields(fields, forms)}"
     if step := compiled(_FAILED_STEP).match(message):
         said = message[step.end() :]
         first = compiled(rf"(?:{ADDRESS}: )?").match(said)
@@ -124,25 +127,26 @@ def message_line(message: str, record: dict[str, Any] | None) -> str:
     return _MESSAGES.at_start(message) or keep_only(message, [])
 
 
-def fields_of_line(text: str) -> str:
-    return _fields((field["name"], field["value"].strip('"')) for field in compiled(_FIELD).finditer(text))
+def fields_of_line(text: str, forms: dict[str, str] = _FORMS) -> str:
+    fields = compiled(_FIELD).finditer(text)
+    return _fields(((field["name"], field["value"].strip('"')) for field in fields), forms)
 
 
-def _fields(fields: Iterable[tuple[str, str]]) -> str:
+def _fields(fields: Iterable[tuple[str, str]], forms: dict[str, str]) -> str:
     kept, left_out = [], 0
     for name, value in fields:
-        if safe := _safe_value(name, value):
+        if safe := _safe_value(name, value, forms.get(name)):
             kept.append(f' {name}="{safe}"' if " " in safe or name == "error" else f" {name}={safe}")
         elif name not in ("@level", "@message", "@module", "@timestamp", "timestamp"):
             left_out += max(1, len(value.split()))
     return "".join(kept) + (f" {words_left_out(left_out)}" if left_out else "")
 
 
-def _safe_value(name: str, value: str) -> str | None:
+def _safe_value(name: str, value: str, form: str | None) -> str | None:
     if name in ("error", "err"):
         return keep_only(value[:8192], _ERROR_WORDS.stretches(value[:8192]))
     if name in ("path", "plugin"):
         # A folder with a space in its name costs the path its start.
         value = value.rpartition(" ")[2]
         return value if compiled(PLUGIN_PATH).fullmatch(value) else None
-    return value if name in _FORMS and compiled(_FORMS[name]).fullmatch(value) else None
+    return value if form and compiled(form).fullmatch(value) else None

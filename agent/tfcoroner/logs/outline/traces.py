@@ -1,9 +1,10 @@
-"""What is kept of a Go trace: its first lines, its goroutines and its frames."""
+"""What is kept of a Go trace: the start of its message, its goroutines and its frames."""
 
 import re
 
 from tfcoroner.logs.go.traces import START, TraceReader
-from tfcoroner.logs.outline.phrases import NUMBER, PLUGIN, TOOL, Phrases, keep_only
+from tfcoroner.logs.outline.panic_messages import kept_of_message
+from tfcoroner.logs.outline.phrases import NUMBER, PLUGIN, TOOL, Phrases
 from tfcoroner.logs.syntax.colours import without_colour
 from tfcoroner.logs.syntax.lines import whole_words
 from tfcoroner.logs.syntax.markers import lines_left_out
@@ -30,18 +31,7 @@ _FIXED = Phrases(
     r"!{3,40} ?(?:TERRAFORM|OPENTOFU) CRASH ?!{3,40}",
     rf"{TOOL} crashed! This is always(?: indicative of a bug within {TOOL}\.)?",
 )
-_RUNTIME_WORDS = Phrases(
-    r"^(?:panic|PANIC|fatal error|runtime(?:/cgo)?):|^SIG[A-Z]{3,4}: [a-zA-Z/ -]{1,40}$|runtime(?: error)?:",
-    rf"unexpected (?:fault address {_HEX}|signal)|fatal: morestack|\(have {NUMBER} already; errno={NUMBER}\)",
-    rf"out of memory|cannot allocate (?:memory|{NUMBER}-byte block \({NUMBER} in use\))|VirtualAlloc of",
-    r"failed to (?:reserve page|commit pages|create new OS thread)",
-    r"cannot (?:reserve arena|map pages in arena)",
-    r"invalid memory address or nil pointer dereference|(?:index|slice bounds) out of range",
-    r"interface conversion|assignment to entry in nil map|integer divide by zero|(?:make|grow)slice:",
-    r"(?:closed|nil) channel|concurrent map(?: (?:read and map write|writes|iteration and map write))?",
-    r"stack overflow|goroutine stack exceeds|all goroutines are asleep|newosproc|pthread_create failed",
-    rf"thread exhaustion|program exceeds {NUMBER}-thread limit",
-)
+_THROW = "runtime.throw"
 
 
 def trace_line(text: str) -> str | None:
@@ -60,17 +50,22 @@ def message_line(text: str, reader: TraceReader) -> str | None:
     trace = None if reader.is_foreign else reader.finish()
     if trace is None or not (START.match(text) or text == trace.message):
         return None
-    return text if reader.has_stack else keep_only(text, _RUNTIME_WORDS.stretches(text))
+    # The runtime throws only fixed sentences, which a program cannot choose.
+    is_thrown = text == f"fatal error: {trace.message}" and any(
+        one.function == _THROW for one in trace.frames
+    )
+    return kept_of_message(text, has_stack=reader.has_stack, is_thrown=is_thrown)
 
 
 def outline_of_trace(text: str) -> str:
     """For what a provider wrote to its standard error from the first line of a trace on."""
-    reader, kept, left_out = TraceReader("provider"), [], 0
+    reader, lines, kept, left_out = TraceReader("provider"), [], [], 0
     for line in without_colour(text).splitlines():
         bare = whole_words(line).strip()
         is_message = START.match(bare) and not reader.has_stack
-        is_part = reader.feed(bare, Evidence(source="output", text=bare))
-        if safe := bare if is_message else is_part and trace_line(bare):
+        lines.append((bare, is_message, reader.feed(bare, Evidence(source="output", text=bare))))
+    for bare, is_message, is_part in lines:
+        if safe := message_line(bare, reader) if is_message else is_part and trace_line(bare):
             kept += [lines_left_out(left_out), safe] if left_out else [safe]
             left_out = 0
         elif bare:

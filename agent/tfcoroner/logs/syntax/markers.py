@@ -8,6 +8,7 @@ from tfcoroner.model.verdict import Cause
 
 LINE_START = "[tfcoroner: "
 """Begins each line that is tfcoroner's own."""
+WORDS_LEFT_OUT = r"<\d+ words? left out>"
 _READ_AS = r"\[tfcoroner: read as (?P<doubt>probably )?(?P<cause>\w+)(?: \((?P<kind>\w{1,40})\))?[;\]]"
 
 
@@ -22,6 +23,10 @@ class ReadAs(NamedTuple):
 def words_left_out(count: int) -> str:
     # Not in square brackets, which at the start of a line would be a wrapper's label.
     return f"<{_counted(count, 'word')} left out>"
+
+
+def has_words_left_out(text: str) -> bool:
+    return compiled(WORDS_LEFT_OUT).search(text) is not None
 
 
 def lines_left_out(count: int) -> str:

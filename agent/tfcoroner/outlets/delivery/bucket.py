@@ -24,6 +24,7 @@ from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.outlets.delivery.object_store import Location
+from tfcoroner.redaction.ids import mark_if_it_kept_secret_ids
 from tfcoroner.settings import Settings
 from tfcoroner.store.digest import digest
 from tfcoroner.store.query import (
@@ -196,6 +197,7 @@ class BucketReader:
             Position.of(incident)
         except (FileNotFoundError, *BAD_JSON):
             return None
+        mark_if_it_kept_secret_ids(incident, None)
         return incident if incident.id == incident_id else None
 
 

@@ -10,8 +10,8 @@ from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Verdict
 
 CONFIDENTIAL = (
-    "This incident keeps the text of the job's logs, which may hold secrets that tfcoroner was never told."
-    " Do not publish it or its bundle."
+    "This incident keeps the text of the job's logs, or the IDs of all its resources. These may hold secrets"
+    " that tfcoroner was never told. Do not publish it or its bundle."
 )
 LAYERS = {
     "environment": "Look at the runner",

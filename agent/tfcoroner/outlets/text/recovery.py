@@ -12,6 +12,10 @@ from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery, Recovery, Step
 FIRST_STEPS = 3
 """As many as a job's log has room for."""
 LIST_LOST = "The stored list of changes is damaged or missing."
+IDS_LEFT_OUT = (
+    "Some IDs may be secrets, so the incident does not keep them. To take them from the job's own log, add"
+    " `--log JOB_LOG` to each `tfcoroner recover` command."
+)
 NEVER_LISTED = "The release that stored this incident kept no list of changes."
 
 _RETRY = {

@@ -10,7 +10,7 @@ from tfcoroner.model.next_run import Notice
 from tfcoroner.model.recovery import FullRecovery, Recovery, Step
 from tfcoroner.model.verdict import Evidence, Hazard, Verdict, VerdictWithUnits
 from tfcoroner.outlets.ci.commands import defuse
-from tfcoroner.outlets.text.recovery import FIRST_STEPS, first_steps, overview
+from tfcoroner.outlets.text.recovery import FIRST_STEPS, IDS_LEFT_OUT, first_steps, overview
 
 WIDTH = 100
 _LABEL_WIDTH = 10
@@ -92,6 +92,8 @@ def render_recovery(recovery: FullRecovery) -> str:
         defuse(printable(f"{one.status:<11}{one.action:<7}{one.address}  {one.id or ''}".rstrip()))
         for one in recovery.changes
     ]
+    if any(one.id_left_out for one in recovery.changes):
+        changes += ["", *_wrap(IDS_LEFT_OUT, WIDTH)]
     verdict, steps = _recovery_paragraphs(recovery)
     # The steps come last, where a long list leaves them on the screen.
     return "\n\n".join("\n".join(rows) for rows in (changes, verdict, steps) if rows)
