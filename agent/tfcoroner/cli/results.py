@@ -19,10 +19,10 @@ def echo_json(value: object) -> None:
 
     import msgspec
 
-    from tfcoroner.outlets.ci.commands import defuse_json
+    from tfcoroner.outlets.ci.commands import escape_hashes
 
     # As ASCII, since a terminal obeys some control characters that JSON need not escape.
-    echo_text(defuse_json(json.dumps(msgspec.to_builtins(value), indent=2)))
+    echo_text(escape_hashes(json.dumps(msgspec.to_builtins(value), indent=2)))
 
 
 def echo_bytes(chunks: Iterable[bytes]) -> None:

@@ -8,9 +8,11 @@ import shlex
 from collections.abc import Sequence
 
 from tfcoroner.logs.syntax.addresses import resource_address, resource_type
+from tfcoroner.logs.syntax.patterns import UNREADABLE
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.recovery import FullRecovery, ResourceChange
+from tfcoroner.outlets.ci.commands import escape_hashes
 from tfcoroner.outlets.text.recovery import stored_recovery
 from tfcoroner.outlets.text.terminal import printable
 from tfcoroner.phrases import program
@@ -87,7 +89,10 @@ def _doubt(change: ResourceChange, old: ResourceChange | None, until: str | None
         reasons.append("Several runs shared the output. Make sure that it belongs to this root module.")
     if other_id := why_id_will_not_do(resource_type(change.address) or "", change.id):
         reasons.append(other_id)
-    if MARKER_START in f"{change.address} {change.id}":
+    if UNREADABLE in f"{change.address} {change.id}":
+        what = "address" if UNREADABLE in change.address else "ID"
+        reasons.append(f"The {what} could not be read, since the log is not UTF-8. Correct it by hand.")
+    elif MARKER_START in f"{change.address} {change.id}":
         reasons.append("Part of this looked like a secret, and was removed. The job's own log has it.")
     elif not (_ADDRESS.fullmatch(change.address) and f"{change.address}{change.id}".isprintable()):
         reasons.append("The address or the ID cannot be written here as it was printed.")
@@ -99,7 +104,8 @@ def _doubt(change: ResourceChange, old: ResourceChange | None, until: str | None
 
 def _block(address: str, resource_id: str) -> list[str]:
     quoted = _TEMPLATE.sub(_double_sign, resource_id.replace("\\", "\\\\").replace('"', '\\"'))
-    return ["import {", f"  to = {_LIVE_TEMPLATE.sub(_double_sign, address)}", f'  id = "{quoted}"', "}"]
+    lines = ["import {", f"  to = {_LIVE_TEMPLATE.sub(_double_sign, address)}", f'  id = "{quoted}"', "}"]
+    return list(map(escape_hashes, lines))
 
 
 def _double_sign(template: re.Match[str]) -> str:

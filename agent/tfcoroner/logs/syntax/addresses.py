@@ -2,6 +2,10 @@
 
 import re
 
+from tfcoroner.logs.syntax.patterns import UNREADABLE
+
+# A name that could not be read is still a name, so that its resource is not overlooked.
+_IN_A_NAME = rf"\w{UNREADABLE}-"
 TYPE = r"[a-z][a-z0-9_-]{0,150}+"
 KEY_TEXT = r'"(?>[^"\\\n]|\\.)*+"'
 """A `for_each` key, as core prints it."""
@@ -14,15 +18,16 @@ def index(key_text: str = KEY_TEXT) -> str:
 
 def module_path(key_text: str = KEY_TEXT) -> str:
     """Returns the pattern of the modules before a resource, each with its full stop. It may match nothing."""
-    return rf"(?>module\.[\w-]{{1,300}}+(?:{index(key_text)})?\.){{0,32}}+"
+    return rf"(?>module\.[{_IN_A_NAME}]{{1,300}}+(?:{index(key_text)})?\.){{0,32}}+"
 
 
 def resource_address(key_text: str = KEY_TEXT) -> str:
     """Returns the pattern of a whole, well-formed address."""
-    return rf"{module_path(key_text)}(?:(?:data|ephemeral)\.)?{TYPE}\.[\w-]{{1,300}}+(?:{index(key_text)})?"
+    name = rf"[{_IN_A_NAME}]{{1,300}}+(?:{index(key_text)})?"
+    return rf"{module_path(key_text)}(?:(?:data|ephemeral)\.)?{TYPE}\.{name}"
 
 
-ADDRESS = rf"[a-z][\w.-]*+(?>{index()}[\w.-]*+)*+"
+ADDRESS = rf"[a-z][.{_IN_A_NAME}]*+(?>{index()}[.{_IN_A_NAME}]*+)*+"
 """Quickly finds the end of an address where one must stand. It also matches text that is no address."""
 
 _INDEX = re.compile(index())

@@ -10,7 +10,8 @@ _COLOUR = re.compile(COLOUR)
 # Any escape sequence, and colour as `cat -v`, syslog and lossy copies spell it.
 _ESCAPES = re.compile(
     r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|[\]_][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|\([A-Z])"
-    r"|(?:\^\[|#033|\\033|\\x1b|\\u001[bB]|\\e|[←␛])?\[(?:\d{1,2}(?:;\d{1,3}){0,4}m(?!\w{0,3}s? elapsed)|0K)"
+    r"|(?:\^\[|#033|\\033|\\x1b|\\u001[bB]|\\e|[←␛\ufffd])?"
+    r"\[(?:\d{1,2}(?:;\d{1,3}){0,4}m(?!\w{0,3}s? elapsed)|0K)"
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from tfcoroner.logs.syntax.colours import without_colour
-from tfcoroner.logs.syntax.patterns import TIME
+from tfcoroner.logs.syntax.patterns import TIME, UNREADABLE
 from tfcoroner.logs.syntax.terragrunt import KEYED_PREFIX, timed_prefix
 
 MAX_LINE = 256 * 1024
@@ -144,7 +144,7 @@ def _clean(block: str) -> str:
     if "\r" in block:
         block = _LINE_END.sub("\n", _SECTION.sub("", block))
     if not block.isascii():
-        block = block.replace("\xa0", " ").replace("\ufffd", "")
+        block = block.replace("\xa0", " ")
     return without_colour(block) if "\x1b" in block else block
 
 
@@ -168,8 +168,10 @@ class PrefixStripper:
         text = without_colour(text)
         if not text.isprintable():
             text = _STRAY.sub("", text)
-        line = Line(text.rstrip())
+        # Before a line, bytes that are not UTF-8 were a box's side. Anywhere else, they stay as a sign.
+        line = Line(text.rstrip().strip(UNREADABLE))
         self._take_prefixes(line)
+        line.text = line.text.lstrip(UNREADABLE)
         if line.program == "kernel" or line.text.startswith("{"):
             return line
         box = None if line.text.isascii() else _BOX.search(line.text, 0, 200)

@@ -3,6 +3,8 @@
 import functools
 import re
 
+UNREADABLE = "\ufffd"
+"""Stands for bytes that are not UTF-8."""
 TIME = r"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d| [AP]M| UTC| GMT)?"
 
 

@@ -16,6 +16,6 @@ def defuse(text: str) -> str:
     return _COMMAND_START.sub(r"\1| ", _HASHES.sub("# ", text))
 
 
-def defuse_json(text: str) -> str:
-    """For ASCII JSON, whose values stay the same. No line of it can start with a command."""
+def escape_hashes(text: str) -> str:
+    """Spells `##` so that `defuse` leaves it alone, in JSON or HCL where it stands inside a string."""
     return _HASHES.sub(r"\\u0023", text)
