@@ -41,6 +41,7 @@ def measure():
         figures["exec_storm_percent"] = exec_storm(daemon)
         figures["starts_seen"] = starts_seen(daemon, folder)
         figures["brief_runs_seen_while_recording"] = seen_while_recording(daemon, folder / "busy")
+        figures["seconds_beside_noisy_jobs"] = beside_noisy_jobs(daemon, folder / "noisy")
         figures["mib_by_runs"] = many_runs(daemon, folder / "many")
         return figures
 
@@ -126,6 +127,24 @@ def seen_while_recording(daemon, folder, count=200):
         job.start("sleep 0.02; exit").wait()
     daemon.settle()
     return f"{daemon.metric('tfcoroner_runs_total', outcome='ok') - before:.0f} of {count}"
+
+
+def beside_noisy_jobs(daemon, folder):
+    """Returns how long a quiet job waits for its incident, after three died with 10,000 errors each."""
+    cores, before = [], daemon.starts("core")
+    for number, errors in enumerate((10_000, 10_000, 10_000, 1)):
+        job = StandIns(folder / str(number))
+        script = f"seq -f 'Error: creating thing %g: access denied' {errors}; read -r; kill -9 $$"
+        with (job.folder / "out").open("wb") as file:
+            cores.append(job.start_gated(script, "apply", stdout=file, stderr=file))
+    wait_for(lambda: daemon.starts("core") == before + 4)
+    for core in cores:
+        core.communicate(b"\n")
+    died = time.monotonic()
+    wait_for(lambda: any(one["victim"]["pid"] == cores[-1].pid for one in daemon.incidents()))
+    seconds = time.monotonic() - died
+    daemon.settle()
+    return round(seconds, 2)
 
 
 def many_runs(daemon, folder):

@@ -1,4 +1,8 @@
-"""Judges snapshots and stores incidents, on a thread of its own so that a slow disk delays no event."""
+"""Judges snapshots and stores incidents, off the event loop, so that a slow disk delays no event.
+
+One thread is the store's only writer. A second one judges the runs that have large logs, so that a noisy job
+does not hold up a quiet one's incident.
+"""
 
 import contextlib
 import logging
@@ -7,25 +11,28 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tfcoroner.daemon.backlog import Backlog, WaitingRun
 from tfcoroner.daemon.failure_notes import FailureNotes
 from tfcoroner.daemon.history_worker import HistoryWorker
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.run_record import RunRecord, Snapshot
-from tfcoroner.model.verdict import Missing
 from tfcoroner.outlets.delivery import Delivery
 from tfcoroner.outlets.metrics import Metrics
 from tfcoroner.recording.access import JobIdentities
+from tfcoroner.recording.corrections import amended, corrects
 from tfcoroner.recording.faults import contained
 from tfcoroner.settings import Settings
 from tfcoroner.store.writer import Store
 
-MAX_WAITING = 4096
-MAX_WAITING_LOG_BYTES = 16 << 20
+if TYPE_CHECKING:
+    from tfcoroner.recording.conclude import Conclusion
+
 MAX_UNSAVED = 16
 RETRY_SECONDS = 5.0
 PRUNE_SECONDS = 3600.0
@@ -49,51 +56,52 @@ class Recorder:
         self.remarks = FailureNotes(settings.state_path)
         self._settings, self._store, self._metrics, self._delivery = settings, store, metrics, delivery
         self._historian = historian
-        self._cases: dict[str, RedactedIncident] = {}
+        self._incidents: dict[str, RedactedIncident] = {}
         self._inherited: set[str] = set()
         self._unsaved: dict[str, _Write] = {}
         self._changed = threading.Condition()
-        self._snapshots: dict[str, Snapshot] = {}
+        self._backlog = Backlog()
+        self._judged: deque[tuple[WaitingRun, Conclusion | None]] = deque()
         self._chores: deque[Callable[[], None]] = deque()
-        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
+        self._threads = (
+            threading.Thread(target=self._work, name="recorder", daemon=True),
+            threading.Thread(target=self._judge_large_logs, name="large-logs", daemon=True),
+        )
 
     def inherit(self, stored: list[RedactedIncident], live_keys: list[str]) -> None:
         """Takes up what an earlier daemon stored. Call it before `start`."""
         keys = {key[:6]: key for key in live_keys}
         for incident in stored:
             if key := keys.get(incident.id[-6:]):
-                self._cases[key] = incident
+                self._incidents[key] = incident
                 self._inherited.add(key)
             elif not incident.final:
                 self._save(replace(incident, final=True), None, "", newly_final=True)
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def is_alive(self) -> bool:
-        return self._thread.is_alive()
+        return all(thread.is_alive() for thread in self._threads)
 
     def report(self, snapshot: Snapshot) -> None:
-        """Only a run's latest snapshot waits, so a crash loop cannot build a queue."""
         with self._changed:
-            waiting = self._snapshots.get(snapshot.record.key)
-            if waiting and waiting.final:
-                snapshot = replace(snapshot, final=True)
-            if waiting is None and len(self._snapshots) >= MAX_WAITING:
+            if not self._backlog.add(snapshot):
                 self._metrics.store_failed()
-                return
-            if snapshot.logs and sum(map(_log_bytes, self._snapshots.values())) > MAX_WAITING_LOG_BYTES:
-                lost = Missing(what="logs", why="Too many runs were waiting to be recorded.")
-                snapshot = replace(snapshot, logs=[], missing=[*snapshot.missing, lost])
-            self._snapshots[snapshot.record.key] = snapshot
-            self._changed.notify()
+            self._changed.notify_all()
+
+    def waiting(self) -> list[WaitingRun]:
+        """Returns the runs that have been reported and are not yet recorded."""
+        with self._changed:
+            return self._backlog.runs()
 
     def later(self, chore: Callable[[], None]) -> None:
         """Runs it once every snapshot that waits has been dealt with."""
         with self._changed:
             if chore not in self._chores:
                 self._chores.append(chore)
-            self._changed.notify()
+            self._changed.notify_all()
 
     def drain(self, seconds: float) -> bool:
         done = threading.Event()
@@ -114,46 +122,74 @@ class Recorder:
         prune_at, retry_at = time.monotonic() + PRUNE_SECONDS, 0.0
         while True:
             with self._changed:
-                if not self._snapshots and not self._chores:
-                    self._changed.wait(RETRY_SECONDS if self._unsaved else PRUNE_SECONDS)
-                job = self._next()
+                job = self._changed.wait_for(self._next, RETRY_SECONDS if self._unsaved else PRUNE_SECONDS)
             with contained("recording a run"):
+                if job:
+                    job()
                 if self._unsaved and time.monotonic() >= retry_at:
                     retry_at = time.monotonic() + RETRY_SECONDS
                     self._retry()
-                job()
                 if time.monotonic() >= prune_at:
                     prune_at = time.monotonic() + PRUNE_SECONDS
                     self.attempt(self._store.prune)
             del job
 
-    def _next(self) -> Callable[[], None]:
-        if self._snapshots:
-            return partial(self._record, self._snapshots.pop(next(iter(self._snapshots))))
-        return self._chores.popleft() if self._chores else lambda: None
+    def _next(self) -> Callable[[], None] | None:
+        if self._judged:
+            return partial(self._finish, *self._judged.popleft())
+        if run := self._backlog.take(large=False):
+            return lambda: self._finish(run, self._conclude(run.snapshot))
+        return self._chores.popleft() if self._chores and not self._backlog else None
 
-    def _record(self, snapshot: Snapshot) -> None:
-        from tfcoroner.recording.conclude import conclude
+    def _judge_large_logs(self) -> None:
+        while True:
+            with self._changed:
+                run = self._changed.wait_for(partial(self._backlog.take, large=True))
+            assert run
+            conclusion = self._conclude(run.snapshot)
+            with self._changed:
+                self._judged.append((run, conclusion))
+                self._changed.notify_all()
+                # A slow disk must not let judged runs pile up outside the backlog's limit.
+                self._changed.wait_for(run.recorded.is_set)
+            del run, conclusion
+
+    def _conclude(self, snapshot: Snapshot) -> "Conclusion | None":
+        with contained("judging a run"):
+            from tfcoroner.recording.conclude import conclude
+
+            earlier = self._incidents.get(snapshot.record.key)
+            return conclude(snapshot, self._settings, earlier.id if earlier else None)
+        return None
+
+    def _finish(self, run: WaitingRun, conclusion: "Conclusion | None") -> None:
+        with contained("recording a run"):
+            if conclusion:
+                self._record(run.snapshot, conclusion)
+        with self._changed:
+            self._backlog.finish(run)
+            self._changed.notify_all()
+
+    def _record(self, snapshot: Snapshot, conclusion: "Conclusion") -> None:
         from tfcoroner.recording.history_record import End, entry_of
         from tfcoroner.recording.recovery import with_last_recovery
 
         record = snapshot.record
         over = snapshot.final and record.ended is not None
-        earlier = self._cases.pop(record.key, None) if over else self._cases.get(record.key)
+        earlier = self._incidents.pop(record.key, None) if over else self._incidents.get(record.key)
         inherited = record.key in self._inherited
         if over:
             self._inherited.discard(record.key)
             self.tickets.note_run(record)
-        conclusion = conclude(snapshot, self._settings, earlier.id if earlier else None)
         with contextlib.suppress(OSError):
             conclusion = conclusion.counted_in(self._store)
         found, incident = conclusion.found, conclusion.incident
         files: list[Attachment] | None = conclusion.files
         # What an earlier daemon stored had logs to go on, so it is as good as final.
         is_settled = earlier and (earlier.final or (inherited and not record.succeeded))
-        stands = is_settled and not _corrects(earlier, incident)
+        stands = earlier and is_settled and not corrects(earlier, incident)
         if earlier and stands:
-            incident, files = _amended(earlier, incident, record.exit_code, snapshot.final), None
+            incident, files = amended(earlier, incident, record.exit_code, final=snapshot.final), None
             if over and earlier.recovery and not earlier.recovery.run_ended:
                 incident, files = with_last_recovery(incident, snapshot, found, self._settings.state_path)
         if incident:
@@ -177,7 +213,7 @@ class Recorder:
         over: bool,
     ) -> None:
         if not over:
-            self._cases[record.key] = incident
+            self._incidents[record.key] = incident
         ticket = self.tickets.issue(incident.id, record)
         if incident != earlier or files is not None:
             was_final = earlier is not None and earlier.final
@@ -188,7 +224,7 @@ class Recorder:
             )
 
     def _withdraw(self, record: RunRecord, incident_id: str) -> None:
-        self._cases.pop(record.key, None)
+        self._incidents.pop(record.key, None)
         self.tickets.withdraw(incident_id)
         self._write(incident_id, _Write(None))
 
@@ -229,25 +265,3 @@ class Recorder:
     def _retry(self) -> None:
         for incident_id, write in list(self._unsaved.items()):
             self._write(incident_id, write)
-
-
-def _corrects(earlier: RedactedIncident | None, latest: RedactedIncident | None) -> bool:
-    """Whether later evidence, such as a trace that core held back, explains an unexplained death."""
-    if earlier is None or latest is None or latest.cause == earlier.cause:
-        return False
-    has_proof = latest.cause == "oom_kill" or latest.panic is not None
-    return has_proof and earlier.cause in ("vanished", "killed")
-
-
-def _amended(
-    earlier: RedactedIncident, latest: RedactedIncident | None, exit_code: int | None, final: bool
-) -> RedactedIncident:
-    """A final incident only gains the run's status and new kinds of hazard."""
-    kinds = {hazard.kind for hazard in earlier.hazards}
-    added = [hazard for hazard in (latest.hazards if latest else ()) if hazard.kind not in kinds]
-    run = earlier.run if exit_code is None else replace(earlier.run, exit_code=exit_code)
-    return replace(earlier, final=earlier.final or final, run=run, hazards=earlier.hazards + added)
-
-
-def _log_bytes(snapshot: Snapshot) -> int:
-    return sum(len(piece) for log in snapshot.logs for piece in log.pieces)

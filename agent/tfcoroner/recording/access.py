@@ -1,6 +1,7 @@
 """Decides whether a process that asks about an incident belongs to the job that had it."""
 
 import time
+from collections.abc import Hashable
 from enum import Enum, auto
 from pathlib import PurePosixPath
 
@@ -38,6 +39,7 @@ class Caller(Struct, kw_only=True):
     """When the whole runner is one container, daemon and all, sharing it says nothing."""
     mounts: str | None
     job_instance: str | None
+    connected: float = 0.0
 
     @classmethod
     def of(cls, pid: int, uid: int, connected: float) -> "Caller | None":
@@ -53,6 +55,7 @@ class Caller(Struct, kw_only=True):
             has_own_container=container not in (None, _container_of("self")),
             mounts=procfs.mount_namespace(pid),
             job_instance=job_digest(procfs.environ(pid) or {}),
+            connected=connected,
         )
 
 
@@ -110,8 +113,10 @@ class JobIdentity(Struct, kw_only=True):
         is_in_tree = self.folder and working_tree and PurePosixPath(self.folder).is_relative_to(working_tree)
         return Match.SAME_TREE if can_read_files and is_in_tree else Match.UNPLACED
 
-    def is_repeated_by(self, later: "JobIdentity") -> bool:
-        return (self._place, self.folder, self.command) == (later._place, later.folder, later.command)
+    @property
+    def work(self) -> Hashable:
+        """It is the same for each run of one command in one folder."""
+        return self._place, self.folder, self.command
 
     @property
     def _place(self) -> tuple[int | None, str | None, str | None]:
@@ -142,9 +147,11 @@ class JobIdentities:
 
     def __init__(self) -> None:
         self._by_incident: dict[str, JobIdentity] = {}
+        self._latest_starts: dict[Hashable, float] = {}
 
     def issue(self, incident_id: str, record: RunRecord) -> JobIdentity:
         ticket = self._by_incident[incident_id] = JobIdentity.of(record)
+        ticket.was_run_again = ticket.died < self._latest_starts.get(ticket.work, 0.0)
         if len(self._by_incident) > MAX_TICKETS:
             del self._by_incident[next(iter(self._by_incident))]
         return ticket
@@ -154,14 +161,17 @@ class JobIdentities:
 
     def note_run(self, record: RunRecord) -> None:
         """A runner reuses its folders, so only a command's latest run there can be the asking job's."""
-        later = JobIdentity.of(record)
+        work, started = JobIdentity.of(record).work, record.processes[0].started
+        # A run with large logs may be recorded after the run that followed it.
+        self._latest_starts[work] = max(started, self._latest_starts.pop(work, 0.0))
+        if len(self._latest_starts) > MAX_TICKETS:
+            del self._latest_starts[next(iter(self._latest_starts))]
         for ticket in self._by_incident.values():
-            if ticket.died < record.processes[0].started and ticket.is_repeated_by(later):
-                ticket.was_run_again = True
+            ticket.was_run_again |= ticket.died < started and ticket.work == work
 
     def matches(self, caller: Caller, working_tree: str | None) -> dict[str, Match]:
         """By incident, newest first."""
-        tickets = reversed(self._by_incident.copy().items())
+        tickets = sorted(self._by_incident.copy().items(), key=lambda item: -item[1].died)
         return {incident_id: ticket.match(caller, working_tree) for incident_id, ticket in tickets}
 
 

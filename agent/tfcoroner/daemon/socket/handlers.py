@@ -4,6 +4,7 @@ import os
 import queue
 import time
 from collections.abc import Callable, Container
+from itertools import takewhile
 from typing import TypeVar
 
 import msgspec
@@ -11,14 +12,14 @@ import msgspec
 from tfcoroner.daemon.history_worker import HistoryWorker
 from tfcoroner.daemon.live_views import LiveRunView, glimpses, redacted
 from tfcoroner.daemon.recorder import Recorder
-from tfcoroner.daemon.socket.protocol import Reply, Request
+from tfcoroner.daemon.socket.protocol import PATIENCE_SECONDS, Reply, Request
 from tfcoroner.daemon.upkeep import Upkeep
 from tfcoroner.errors import UserError
 from tfcoroner.host import procfs
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.outlets.delivery import Delivery
 from tfcoroner.outlets.http.messages import BusyError
-from tfcoroner.recording.access import RECENT_SECONDS, Caller, Match
+from tfcoroner.recording.access import RECENT_SECONDS, Caller, JobIdentity, Match
 from tfcoroner.recording.watcher import Watcher
 from tfcoroner.settings import Settings
 from tfcoroner.store.query import Filters
@@ -26,6 +27,11 @@ from tfcoroner.store.reader import StoreReader
 
 MAX_EXPLAINED = 10
 SETTLE_SECONDS = 5.0
+JUDGING_SECONDS = PATIENCE_SECONDS - 5.0
+_STILL_JUDGING = "tfcoroner is still judging a run that may be this job's. Call explain again in a moment."
+_NOT_STORED = (
+    "This job had an incident that tfcoroner could not store, or no longer holds. See `tfcoroner doctor`."
+)
 _CANNOT_TELL = "tfcoroner cannot tell which job is asking"
 _DOUBTS = {
     Match.SAME_JOB: None,
@@ -96,7 +102,7 @@ class RequestHandler:
     def _explain(self, request: Request, caller: Caller) -> Reply:
         from tfcoroner.outlets.bundle.archive import bundle_bytes
 
-        self._settle(time.monotonic() + SETTLE_SECONDS)
+        is_all_judged = self._wait_for_verdicts(caller, request.working_tree)
         reply = Reply(bundles={} if self._settings.explain_bundles else None)
         reader = StoreReader(self._settings.state_path)
         matches = self._recorder.tickets.matches(caller, request.working_tree)
@@ -107,7 +113,7 @@ class RequestHandler:
         )
         if best is Match.ANOTHER_JOB and _has_recent_incident(reader, other_than=matches):
             best = Match.UNPLACED
-        reply.doubt = _DOUBTS[best]
+        reply.doubt = _DOUBTS[best] if is_all_judged else _STILL_JUDGING
         if best not in _TOLD:
             return reply
         reply.notices = notices[best]
@@ -115,6 +121,7 @@ class RequestHandler:
             try:
                 incident, files = reader.get_with_attachments(incident_id)
             except UserError:
+                reply.doubt = reply.doubt or (None if reply.incidents else _NOT_STORED)
                 continue
             reply.incidents.append(incident)
             if remarks.retries.got_over(incident.id):
@@ -125,7 +132,7 @@ class RequestHandler:
 
     def _flush(self, caller: Caller) -> Reply:
         deadline = time.monotonic() + self._settings.flush_seconds
-        self._settle(min(deadline, time.monotonic() + SETTLE_SECONDS))
+        self._settle(min(deadline, time.monotonic() + SETTLE_SECONDS), lambda _: True)
         # A job may hurry what has ended, but may not close the incidents of runs that go on.
         if _is_operator(caller):
             self._on_loop(lambda: self._watcher.tracker.finalise_troubled(time.monotonic()))
@@ -147,14 +154,39 @@ class RequestHandler:
         except UserError as error:
             return Reply(error=str(error))
 
-    def _settle(self, deadline: float) -> None:
+    def _wait_for_verdicts(self, caller: Caller, working_tree: str | None) -> bool:
+        """Waits for each run that could change the caller's answer. Returns whether all are now judged."""
+
+        def matters(run: JobIdentity) -> bool:
+            match, known = (
+                run.match(caller, working_tree),
+                self._recorder.tickets.matches(caller, working_tree),
+            )
+            better = takewhile(lambda how: how is not match, _DOUBTS)
+            return match is not Match.ANOTHER_JOB and set(better).isdisjoint(known.values())
+
+        self._settle(caller.connected + SETTLE_SECONDS, matters)
+        ranks = list(_DOUBTS)
+        # The caller's own runs come first, since an incident among them makes the others irrelevant.
+        runs = sorted(
+            self._recorder.waiting(), key=lambda run: ranks.index(run.identity.match(caller, working_tree))
+        )
+        deadline = caller.connected + JUDGING_SECONDS
+        return all(
+            run.recorded.wait(max(0.1, deadline - time.monotonic())) for run in runs if matters(run.identity)
+        )
+
+    def _settle(self, deadline: float, matters: Callable[[JobIdentity], bool]) -> None:
         """Waits out the grace of the runs that have ended, in which the kernel's line may come."""
         tracker = self._watcher.tracker
-        ended = self._on_loop(tracker.unsettled)
-        while ended and time.monotonic() < deadline:
+        ended = self._on_loop(
+            lambda: {key: JobIdentity.of(tracker.runs[key].record) for key in tracker.unsettled()}
+        )
+        while any(map(matters, ended.values())):
             time.sleep(0.05)
-            ended &= self._on_loop(tracker.unsettled)
-        self._recorder.drain(max(0.1, deadline - time.monotonic()))
+            ended = {key: ended[key] for key in ended.keys() & self._on_loop(tracker.unsettled)}
+            if time.monotonic() >= deadline:
+                return
 
     def _on_loop(self, function: Callable[[], _Result]) -> _Result:
         result: queue.SimpleQueue[_Result] = queue.SimpleQueue()

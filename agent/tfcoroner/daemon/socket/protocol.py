@@ -56,13 +56,13 @@ def ask(path: Path, request: Request, seconds: float) -> Reply:
                 reply = msgspec.json.decode(answer.read(), type=Reply)
         except TimeoutError:
             raise UserError(f"The daemon at {path} did not answer within {seconds:.0f} s.") from None
+        except (BlockingIOError, BrokenPipeError, ConnectionResetError, *BAD_JSON):
+            raise UserError(f"The daemon at {path} is busy, or stopped while answering. Try again.") from None
         except OSError as error:
             raise UserError(
                 f"No daemon answers at {path}: {error.strerror or error}."
                 f" Start it, or in a container mount the folder {path.parent}."
             ) from None
-        except BAD_JSON:
-            raise UserError(f"The daemon at {path} is busy, or stopped while answering. Try again.") from None
     if reply.error:
         raise UserError(reply.error)
     return reply
