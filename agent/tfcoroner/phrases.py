@@ -31,6 +31,8 @@ def who(victim: Victim | None, tool: str | None = None, version: str | None = No
         return "a process of the job"
     if victim.role == "core":
         return " ".join(filter(None, [product(tool), version]))
+    if victim.role == "wrapper":
+        return victim.wrapper or "a wrapper"
     if victim.provider is None:
         return "a provider"
     return " ".join(filter(None, ["provider", victim.provider, victim.provider_version]))

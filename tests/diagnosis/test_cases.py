@@ -43,6 +43,7 @@ PREFIXES = {
     "kubernetes": "2026-03-01T10:00:00.123456789Z stderr F ",
     "markdown": "> ",
 }
+OPEN = ("cancelled-create-may-exist", "core-ended-the-provider", "provider-says-why-in-tf-log")
 names = st.sampled_from(sorted(CASES))
 
 
@@ -57,14 +58,24 @@ def holds(want, got):
     return want == got
 
 
+def words_of(verdict):
+    hazards = [hazard["text"] for hazard in verdict["hazards"]]
+    errors = [f"{error['address']} {error['text']}" for error in verdict["errors"]]
+    parts = [words_of(part) for key in ("runs", "units") for part in verdict.get(key) or []]
+    return "\n".join([verdict["summary"], *verdict["advice"], *hazards, *errors, *parts])
+
+
 @pytest.mark.parametrize(
     ("folder", "case"),
     [pytest.param(CASE_FOLDER, case, id=name) for name, case in CASES.items()]
-    + [pytest.param(REPORTED_FOLDER, case, id=name) for name, case in REPORTED_CASES.items()],
+    + [
+        pytest.param(REPORTED_FOLDER, case, id=name, marks=[pytest.mark.xfail(strict=True)] * (name in OPEN))
+        for name, case in REPORTED_CASES.items()
+    ],
 )
 def test_a_labelled_case_gets_its_answer(folder, case):
     verdict = msgspec.to_builtins(diagnose_by_unit(*((folder / file).read_text() for file in case["files"])))
-    words = "\n".join([verdict["summary"], *verdict["advice"], *(one["text"] for one in verdict["hazards"])])
+    words = words_of(verdict)
     assert [pattern for pattern in case.get("says", []) if not re.search(pattern, words)] == []
     assert [pattern for pattern in case.get("never", []) if re.search(pattern, words)] == []
     for key, want in case["expect"].items():

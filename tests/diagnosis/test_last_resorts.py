@@ -33,7 +33,7 @@ OLD_LIST = (
         (
             'Error: it is cold\nwith kiln_pot.a, on a.tf line 2, in resource "a" "b": 2: x\n',
             "cloud_api_error",
-            "cold. ",
+            "said: it is cold.",
         ),
         (
             "Error applying plan:\n\n1 error(s) occurred:\n\n* Cycle: a.b, a.c (destroy)\n",
@@ -61,7 +61,7 @@ OLD_LIST = (
         (
             f"{OLD_LIST}\nTerraform does not automatically rollback.\n",
             "cloud_api_error",
-            "kiln said: it is cold. Act",
+            "kiln said: it is cold.",
         ),
         ("Error loading modules: module a: Error parsing a/b.tf: At 5:14: bad\n", "config_error", "a/b.tf"),
         (

@@ -16,13 +16,6 @@ USAGE = "Usage: terraform init [options]\n"
 @pytest.mark.parametrize(
     ("log", "cause", "certainty", "advice"),
     [
-        (f"Error: creating Pot: status code: 407{POT}", "environment_error", "proven", "HTTPS_PROXY"),
-        (
-            f'Error: Get "https://kiln.test": Proxy Authentication Required{POT}',
-            "environment_error",
-            "proven",
-            "HTTPS_PROXY",
-        ),
         (
             f'{SCHEMAS}failed to instantiate provisioner "fire" to obtain schema: '
             'unavailable provisioner "fire"',
@@ -38,15 +31,6 @@ USAGE = "Usage: terraform init [options]\n"
             "dev_overrides",
         ),
         (f'{WAIT}Code="Cracked" Message="Too hot."{POT}', "cloud_api_error", "proven", "own events"),
-        (f"{WAIT}StatusCode: 400, no such shelf{POT}", "cloud_api_error", "proven", "reason that is quoted"),
-        (f"{INSTALL}503 Service Unavailable", "plugin_not_installed", "proven", "again later"),
-        (f"{INSTALL}404 Not Found", "plugin_not_installed", "proven", "version constraints"),
-        (
-            'Error: Failed to download module\n\nCould not download module "pots": bad response code: 502',
-            "environment_error",
-            "proven",
-            "again later",
-        ),
         (
             "Error: Failed to read module directory\n\nModule directory .terraform/modules/pots/lid is gone.",
             "environment_error",
@@ -76,11 +60,26 @@ def test_usage_with_no_failure_is_no_error():
     assert diagnose(USAGE).cause == "unknown"
 
 
-def test_an_unsaved_state_gets_its_reason_from_the_error_before():
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (f"{WAIT}StatusCode: 400, no such shelf{POT}", "cloud_api_error"),
+        (f"{INSTALL}503 Service Unavailable", "plugin_not_installed"),
+        (f"{INSTALL}404 Not Found", "plugin_not_installed"),
+        ('Error: Could not download module "pots": bad response code: 502', "environment_error"),
+        ("Error: Failed to get existing workspaces: api error AccessDenied: no", "cloud_api_error"),
+    ],
+)
+def test_a_servers_answer_takes_away_the_advice_of_its_heading(log, cause):
+    verdict = diagnose(f"{log}\n")
+    assert (verdict.cause, verdict.certainty, verdict.advice) == (cause, "proven", [])
+
+
+def test_an_unsaved_state_is_shown_with_its_reason_from_the_error_before():
     why = "Error: Failed to save state\n\nError saving state: ExpiredToken: too old\n\n"
     verdict = diagnose(why + PERSIST)
-    assert "ExpiredToken" in verdict.summary
-    assert "Renew" in verdict.advice[1]
+    assert "errored.tfstate" in verdict.summary
+    assert "ExpiredToken: too old" in verdict.errors[0].text
 
 
 def test_an_old_cores_unlock_error_is_no_part_of_the_error_before():

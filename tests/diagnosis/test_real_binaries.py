@@ -120,7 +120,8 @@ def test_cores_crash_banner(tmp_path, tool):
     verdict = diagnose(output(Workspace(tmp_path, workspace.CORE_PANIC, tool(), init=False), "plan"))
     assert (verdict.cause, verdict.layer, verdict.panic.message) == ("panic", "core", "value is null")
     assert verdict.panic.frame.function.endswith("decodeRequiredProvidersBlock")
-    assert "-target" in advice(verdict)
+    assert "read the configuration" in advice(verdict)
+    assert "-target" not in advice(verdict)
     assert "changelog" in advice(verdict)
     assert "crash.log" not in advice(verdict)
 
@@ -259,23 +260,22 @@ def test_a_clouds_refusals(tmp_path, server):
     """
     run = Workspace(tmp_path, config, plugin_dir=toolchain.plugin_dir(["aws=6.46.0"]))
     output(run, "plan", "-out=plan")
-    for status, code, kind, step in [
-        (400, "ValidationError", "an invalid parameter", "Correct the argument"),
-        (409, "LimitExceeded", "a quota", "higher quota"),
-        (409, "EntityAlreadyExists", "a name that is taken", "terraform import aws_iam_group.a"),
-        (409, "DeleteConflict", "something still depends on it", "detach"),
-        (400, "Throttling", "throttling", "-parallelism"),
-        (403, "AccessDenied", "permissions", "identity"),
-        (500, "ServiceFailure", "a fault on its side", "status page"),
+    for status, code, step in [
+        (400, "ValidationError", "Once the error is mended"),
+        (409, "EntityAlreadyExists", "terraform import aws_iam_group.a"),
+        (403, "AccessDenied", "Once the error is mended"),
+        (500, "ServiceFailure", "Once the error is mended"),
     ]:
         body = f"<ErrorResponse><Error><Code>{code}</Code><Message>No.</Message></Error></ErrorResponse>"
         server.answers["POST"] = status, body
         (tmp_path / "terraform.tfstate").unlink(missing_ok=True)
         verdict = diagnose(output(run, "apply", "plan"))
         assert (verdict.cause, verdict.layer) == ("cloud_api_error", "cloud")
-        refusal = "API refused IAM CreateGroup for aws_iam_group.a:"
-        assert f"{refusal if status < 500 else 'the API failed with'} {kind}" in verdict.summary
-        assert step in advice(verdict)
+        assert verdict.summary.startswith("Nothing died. While creating aws_iam_group.a")
+        assert [(error.address, code in error.text) for error in verdict.errors] == [
+            ("aws_iam_group.a", True)
+        ]
+        assert [step in text for text in verdict.advice] == [True]
 
 
 @pytest.mark.parametrize("command", [("plan",), ("plan", "-json"), ("validate", "-json")])

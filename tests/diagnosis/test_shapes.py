@@ -137,27 +137,7 @@ def test_old_bullets_are_errors_of_their_own_even_without_a_heading():
         "* kiln_pot.b: DependencyViolation: a lid rests on it\n\tstatus code: 400, request id: 1\n"
         "* kiln_pot.c: Throttling: slow down\n\tstatus code: 400, request id: 2\n"
     )
-    assert "for kiln_pot.b: something still depends on it" in verdict.summary
-
-
-@pytest.mark.parametrize(
-    ("error", "words"),
-    [
-        ("googleapi: Error 403: Quota 'POTS' exceeded, forbidden", "a quota"),
-        ("googleapi: Error 403: caller lacks pots.create, forbidden", "permissions (403)"),
-        (
-            "InvalidParameter: 1 validation error(s) found.\n- minimum size of 1, MakePotInput.Name.",
-            "The SDK",
-        ),
-        ('kiln.PotsClient#Create: Failure: StatusCode=400 Code="InUseShelf"', "kiln Create: something still"),
-        ("POST https://api.example.org/pots: 422 name is already taken", "a name that is taken"),
-        ("rpc error: code = Unavailable desc = the service is down", "a fault on its side"),
-    ],
-)
-def test_a_refusal_has_its_kind_in_each_sdks_wording(error, words):
-    verdict = diagnose(f"Error: creating the pot: {error}\n")
-    assert (verdict.cause, verdict.layer) == ("cloud_api_error", "cloud")
-    assert words in verdict.summary
+    assert [error.address for error in verdict.errors] == ["kiln_pot.b", "kiln_pot.c"]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +177,7 @@ def test_a_refusal_has_its_kind_in_each_sdks_wording(error, words):
         (
             "panic: x\ngoroutine 1 [running]:\ngithub.com/hashicorp/terraform/lang.F(0x1)\n"
             "github.com/gruntwork-io/terragrunt/config.Parse(0x1)",
-            "unknown",
+            "panic",
         ),
         ("Plan: 1 to add, 0 to change, 0 to destroy.\nKilled", "killed"),
         ("Plan: 1 to add, 0 to change, 0 to destroy.\nError: Terraform exited with code 2.", "none"),

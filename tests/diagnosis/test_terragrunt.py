@@ -35,7 +35,7 @@ def test_the_worst_unit_is_the_verdict_and_the_others_are_shown():
     assert causes(verdict) == [("c", "vanished"), ("a", "cloud_api_error")]
     assert verdict.summary == verdict.units[0].summary
     assert verdict.summary.startswith("Unit c: ")
-    assert "Also      - Unit a: The cloud's API refused" in render_verdict(verdict, colour=False)
+    assert "Also      - Unit a: Nothing died. While creating" in render_verdict(verdict, colour=False)
 
 
 def test_units_that_all_succeed_are_a_success():
@@ -74,7 +74,7 @@ def test_a_kernel_log_explains_a_death_and_no_other_failure():
         ),
         (reported("the glaze is odd"), "unknown", "the glaze is odd"),
         (f"{DONE}\n10:00:01.123 ERROR  the glaze is odd\n", "none", ""),
-        (of_unit("a", BEGUN, REFUSED) + reported("the glaze is odd"), "cloud_api_error", "quota"),
+        (of_unit("a", BEGUN, REFUSED) + reported("the glaze is odd"), "cloud_api_error", "PotLimitExceeded"),
     ],
 )
 def test_terragrunts_own_error_counts_when_core_has_none(log, cause, words):

@@ -9,22 +9,16 @@ PROVIDER_BLOCK = '\n  on main.tf line 2, in provider "kiln":\n'
 
 
 @pytest.mark.parametrize(
-    ("log", "words"),
+    "log",
     [
-        (
-            f"Error: 400-LimitExceeded, no more pots{POT}",
-            "a quota or a lack of capacity (400, LimitExceeded)",
-        ),
-        (f"Error: 404-NotAuthorizedOrNotFound, no such shelf{POT}", "(404, NotAuthorizedOrNotFound)"),
-        (f"Error: the shelf is full\nOPC request ID: 1A/2B{POT}", "refused a call for kiln_pot.a"),
-        ("* kiln_pot.a: Zone z does not have enough resources available", "a lack of capacity"),
-        (f"Error: associating the lid: it is too small{POT}", "For kiln_pot.a, a call failed"),
-        ("kiln_pot.a: Creating...\nError: error creating pot: gave up", "A call failed"),
+        "Error: the shelf is full\nOPC request ID: 1A/2B",
+        "* kiln_pot.a: Zone z does not have enough resources available",
+        f"Error: associating the lid: it is too small{POT}",
+        "kiln_pot.a: Creating...\nError: error creating pot: gave up",
     ],
 )
-def test_a_refusal_needs_no_http_wording(log, words):
-    verdict = diagnose(log)
-    assert (verdict.cause, words in verdict.summary) == ("cloud_api_error", True)
+def test_a_refusal_needs_no_http_wording(log):
+    assert diagnose(log).cause == "cloud_api_error"
 
 
 def test_an_attempt_with_no_resource_at_work_is_not_laid_on_the_cloud():
@@ -32,24 +26,35 @@ def test_an_attempt_with_no_resource_at_work_is_not_laid_on_the_cloud():
 
 
 @pytest.mark.parametrize(
-    ("log", "advice"),
+    "error",
     [
-        (f'Error: The role "potter" cannot be assumed.{PROVIDER_BLOCK}', "credentials"),
-        (f"Error: Error building AzureRM Client: no profile{PROVIDER_BLOCK}", "credentials"),
-        (f"Error: building account: AADSTS700016: no such application{PROVIDER_BLOCK}", "credentials"),
-        (f"Error: the server has asked for the client to provide credentials{POT}", "credentials"),
-        (f"Error: Kubernetes cluster unreachable{POT}", "can reach"),
-        (
-            f"Error: reading pot: read tcp 10.0.0.1:5->10.0.0.2:443: read: operation timed out{POT}",
-            "can reach",
-        ),
-        ("[wrapper] 2020/05/04 08:00:00 fork/exec /opt/bin/tofu: exec format error", "Install"),
-        ('ERRO[0000] exec: "terraform": executable file not found in $PATH', "Install"),
+        f'The role "potter" cannot be assumed.{PROVIDER_BLOCK}',
+        f"Error building AzureRM Client: no profile{PROVIDER_BLOCK}",
+        f"building account: AADSTS700016: no such application{PROVIDER_BLOCK}",
+        f"the server has asked for the client to provide credentials{POT}",
+        f"Kubernetes cluster unreachable{POT}",
+        f"reading pot: read tcp 10.0.0.1:5->10.0.0.2:443: read: operation timed out{POT}",
+        f"login: exec: executable kilnctl not found{POT}",
+        f"creating Pot: status code: 407{POT}",
+        f'Get "https://kiln.test": Proxy Authentication Required{POT}',
     ],
 )
-def test_a_failed_login_connection_or_start_is_the_environments(log, advice):
+def test_a_providers_failed_login_or_connection_is_the_environments_and_gets_no_guess(error):
+    verdict = diagnose(f"Error: {error}")
+    assert (verdict.cause, verdict.advice) == ("environment_error", [])
+    assert verdict.summary.startswith("Nothing died.")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "[wrapper] 2020/05/04 08:00:00 fork/exec /opt/bin/tofu: exec format error",
+        'ERRO[0000] exec: "terraform": executable file not found in $PATH',
+    ],
+)
+def test_a_core_that_cannot_be_started_is_the_environments(log):
     verdict = diagnose(log)
-    assert (verdict.cause, advice in verdict.advice[0]) == ("environment_error", True)
+    assert (verdict.cause, "Install" in verdict.advice[0]) == ("environment_error", True)
 
 
 def test_a_login_that_the_cloud_refused_stays_a_refusal():

@@ -217,6 +217,7 @@ def test_a_bundle_of_the_first_release_is_read():
     path = FIXTURES / "store/bundle-1.tar.gz"
     with tarfile.open(path) as archive:
         own = json.load(archive.extractfile(next(one for one in archive if "incident.json" in one.name)))
+    own["victim"]["wrapper"] = None
     assert gist(verdict({}, str(path))) == gist(own)
 
 

@@ -7,11 +7,12 @@ from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.signature import without_values
 from tfcoroner.diagnosis.wording.advice import victim_name
-from tfcoroner.diagnosis.wording.trackers import Tracker, owner_of
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker, owner_of
+from tfcoroner.diagnosis.wording.workarounds import way_round
 from tfcoroner.logs.syntax.markers import has_words_left_out
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Layer, Panic, Victim
-from tfcoroner.phrases import argument, program, sentence, version_tuple
+from tfcoroner.phrases import program, sentence, version_tuple
 
 # A module's major version, vendoring and a closure's number all change between releases.
 _UNSTABLE = re.compile(r"\.(?:func|gowrap|deferwrap)\d+(?:\.\d+)*|\[\.\.\.\]|-fm$")
@@ -21,13 +22,15 @@ _KINDS = {
     "type_assertion": "a failed type assertion",
     "nil_map": "a write to a nil map",
 }
-# These come before any resource is worked on.
-_SETUP_CALLS = (
-    "Configure",
-    "GetProviderSchema",
-    "GetSchema",
-    "ValidateProviderConfig",
-    "PrepareProviderConfig",
+_THREAD_LIMIT = (
+    "Raise the job's limit on processes and threads: `ulimit -u`, TasksMax= or the pod's pids limit."
+)
+_CRASH_LOG = (
+    "This version also wrote crash.log (or crash.NUMBER.log) in the working folder. It may hold secrets."
+)
+_DUMP_ON_REQUEST = (
+    "This is no bug in Go or in the program: SIGQUIT asks a Go program to print its stacks and exit. Find "
+    "who sent it, such as a time limit that met a hang. The stacks show what it was waiting for."
 )
 
 
@@ -40,7 +43,10 @@ class CrashCause(Cause[Crashed]):
         return fate.how == self.name
 
     def layer_of(self, found: Detection) -> Layer | None:
-        return self.layer or (found.victim.role if found.victim else None)
+        if isinstance(found.fate, Crashed) and _is_from_outside(found.fate.panic):
+            return "environment"
+        role = found.victim.role if found.victim else None
+        return self.layer or ("environment" if role == "wrapper" else role)
 
     def summary(self, fate: Crashed, found: Detection) -> str:
         subject, panic = f"{victim_name(found)} {self.verb}", fate.panic
@@ -58,11 +64,8 @@ class CrashCause(Cause[Crashed]):
         return f": {panic.message}{rest}"
 
     def advice(self, fate: Crashed, found: Detection) -> list[str]:
-        if fate.panic and fate.panic.kind == "thread_limit":
-            return [
-                "Raise the job's limit on processes and threads: `ulimit -u`, TasksMax= or the pod's "
-                "pids limit."
-            ]
+        if fate.panic and _is_from_outside(fate.panic):
+            return [_THREAD_LIMIT if fate.panic.kind == "thread_limit" else _DUMP_ON_REQUEST]
         victim = found.victim or Victim(role="core")
         if victim.role is None:
             return [
@@ -70,11 +73,18 @@ class CrashCause(Cause[Crashed]):
                 "`tfcoroner diagnose` the trace: all of standard error, or the crash log, which may hold "
                 "secrets."
             ]
-        return (
-            _for_a_provider(victim, fate.panic, found)
-            if victim.role == "provider"
-            else _for_core(victim, found)
-        )
+        steps = way_round(fate, found)
+        if victim.role == "provider":
+            name = f"provider {victim.provider}" if victim.provider else "the provider"
+            steps.append(
+                f"Pin {name} to the last version that worked, or to a newer one with the fix, "
+                f"then run `{program(found.tool)} init -upgrade`."
+            )
+            return [*steps, *_report(victim, found, "Report the trace to")]
+        words = "Check the changelog of later versions for a fix, and otherwise report the trace to"
+        steps += _report(victim, found, words)
+        is_old = found.tool != "opentofu" and (version_tuple(found.version) or (1, 1)) < (1, 1)
+        return [*steps, _CRASH_LOG] if is_old and victim.role == "core" else steps
 
     def fault(self, fate: Crashed, found: Detection) -> list[str | None]:
         if (panic := fate.panic) is None:
@@ -85,55 +95,18 @@ class CrashCause(Cause[Crashed]):
         return [panic.kind, _UNSTABLE.sub("", panic.frame.function.rpartition("/")[2])]
 
     def tracker(self, incident: Incident) -> Tracker:
+        if _is_from_outside(incident.panic):
+            return Tracker(
+                f"{THE_RUNNER}: a limit or a signal ended the process, and nothing shows a bug in it."
+            )
         if owner := owner_of(incident.victim, incident.run.tool):
             return owner.after("Report this to")
         return Tracker("The trace's first frames show whose code failed. Report it to that project.")
 
 
-def _for_a_provider(victim: Victim, panic: Panic | None, found: Detection) -> list[str]:
-    name = f"provider {victim.provider}" if victim.provider else "the provider"
-    pin = (
-        f"Pin {name} to the last version that worked, or to a newer one with the fix, "
-        f"then run `{program(found.tool)} init -upgrade`."
-    )
-    return [*_way_round(panic, found), pin, *_report(victim, found, "Report the trace to")]
-
-
-def _way_round(panic: Panic | None, found: Detection) -> list[str]:
-    if panic and panic.kind == "concurrent_map":
-        return ["Rerun with -parallelism=1: this is a race between two calls."]
-    calls = found.in_flight
-    if calls and all((call.rpc or "").startswith(_SETUP_CALLS) for call in calls):
-        return ["It died before it worked on any resource. Check the arguments of its provider block."]
-    addresses = [
-        call.address for call in calls if call.address and (not panic or call.type == panic.resource_type)
-    ]
-    resource = addresses[0] if len(addresses) == 1 else None
-    how = "name the others with -target."
-    if found.tool == "opentofu":
-        how = f"`-exclude={argument(resource, 'ADDRESS')}` does so from OpenTofu 1.9."
-    return [f"Leave {resource or 'the resource that it was working on'} out for now: {how}"]
-
-
-def _for_core(victim: Victim, found: Detection) -> list[str]:
-    addresses = [call.address for call in found.in_flight if call.address]
-    target = argument(addresses[0] if len(addresses) == 1 else None, "ADDRESS")
-    advice = [
-        f"Narrow it down with `{program(found.tool)} plan -target={target}`, or by removing blocks "
-        f"if it dies "
-        "before the plan.",
-        *_report(
-            victim,
-            found,
-            "Check the changelog of later versions for a fix, and otherwise report the trace to",
-        ),
-    ]
-    if found.tool != "opentofu" and (version_tuple(found.version) or (1, 1)) < (1, 1):
-        advice.append(
-            "This version also wrote crash.log (or crash.NUMBER.log) in the working folder. "
-            "It may hold secrets."
-        )
-    return advice
+def _is_from_outside(panic: Panic | None) -> bool:
+    """Whether a limit or a request for a dump ended the process, so that its own code is not at fault."""
+    return panic is not None and (panic.kind == "thread_limit" or panic.message.startswith("SIGQUIT"))
 
 
 def _report(victim: Victim, found: Detection, words: str) -> list[str]:

@@ -9,7 +9,7 @@ from tfcoroner.logs.terraform.changes import ChangeList
 from tfcoroner.model.kills import KillRecord
 from tfcoroner.model.programs import Tool
 from tfcoroner.model.providers import ProviderId
-from tfcoroner.model.verdict import Call, Cause, Evidence
+from tfcoroner.model.verdict import Call, Cause, DistinctError, Evidence
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -22,17 +22,6 @@ MAX_KILLS = 1000
 Speaker = Literal["core", "provider", "provisioner", "wrapper"]
 StopReason = Literal["evicted_for_memory", "evicted_for_disk", "runner_lost", "time_limit", "cancel"]
 Action = Literal["create", "update", "delete", "read", "import", "open"]
-
-
-class Reply(Struct, kw_only=True):
-    """A server's answer to a call."""
-
-    service: str | None = None
-    operation: str | None = None
-    status: int | None = None
-    code: str | None = None
-    by_sdk: bool = False
-    """The SDK found the fault itself, and sent nothing."""
 
 
 class Lock(Struct, kw_only=True):
@@ -56,9 +45,7 @@ class Problem(Struct, kw_only=True):
     reason: str = ""
     """All its words, without its place and the source that it quotes."""
     detail: str | None = None
-    """The underlying error."""
-    obstacle: str | None = None
-    """For the state, the kind of fault that was in the way. For any other fault, what core was fetching."""
+    """The underlying error, or the code of a server's answer."""
     address: str | None = None
     action: Action | None = None
     """What was being done to the resource."""
@@ -68,7 +55,6 @@ class Problem(Struct, kw_only=True):
     provider: ProviderId | None = None
     provider_block: str | None = None
     """The provider configuration that the state needs, and that is gone."""
-    reply: Reply | None = None
     lock: Lock | None = None
     evidence: list[Evidence] = []
 
@@ -90,6 +76,8 @@ class Ending(Struct, kw_only=True):
     """How a shell, a wrapper or a CI system says that something ended."""
 
     names_core: bool
+    wrapper: str | None = None
+    """The program around core that the line names, such as Terragrunt."""
     pid: int | None = None
     signal: str | None = None
     exit_code: int | None = None
@@ -136,6 +124,8 @@ class Identity(Struct, kw_only=True):
 class Crashes(Struct, kw_only=True):
     traces: list[Trace] = []
     """Go traces of Terraform's processes. Those of other programs are left out."""
+    of_wrapper: list[Trace] = []
+    """Go traces of Terragrunt, or of another program that runs core."""
     banner: Evidence | None = None
     banner_is_cores: bool = False
     """Up to 1.0 an outer process prints a banner much like it, for a plugin's panic too."""
@@ -147,6 +137,7 @@ class Errors(Struct, kw_only=True):
     printed: list[Problem] = []
     """Lost plugins have the cause `vanished`, and failed starts `start_failure`."""
     count: int = 0
+    distinct: dict[str, DistinctError] = {}
     kept_by_cause: dict[Cause, int] = {}
     collateral_count: int = 0
     """How many errors only say that a plugin was lost."""

@@ -13,6 +13,21 @@ COMM_PREFIXES = (b"terraform", b"tofu", b"opentofu")
 Tool = Literal["terraform", "opentofu"]
 
 _CORE = re.compile(r"(terraform|tofu|opentofu)(?:[-_.](?:bin|real|orig))?(?:[-_.]?v?\d[\w.+-]*)?", re.ASCII)
+# The programs that run core, by the name of their command, each with its repository on GitHub.
+WRAPPERS = {
+    "Terragrunt": "gruntwork-io/terragrunt",
+    "Atlantis": "runatlantis/atlantis",
+    "Terramate": "terramate-io/terramate",
+    "Atmos": "cloudposse/atmos",
+    "Digger": "diggerhq/digger",
+}
+_WRAPPER_OF_MODULE = {repository: name for name, repository in WRAPPERS.items()}
+
+
+def wrapper_of_function(function: str) -> str | None:
+    """The wrapper in whose Go module the function is."""
+    module = re.match(r"github\.com/([\w-]+/[\w-]+)", function)
+    return _WRAPPER_OF_MODULE.get(module[1]) if module else None
 
 
 def base_name(path: str) -> str:

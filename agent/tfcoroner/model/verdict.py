@@ -11,6 +11,7 @@ SCHEMA = 1
 Cause = str
 """The name of one of the files in diagnosis/causes."""
 Role = Literal["core", "provider"]
+VictimRole = Literal["core", "provider", "wrapper"]
 Certainty = Literal["proven", "inferred"]
 Layer = Literal["environment", "configuration", "cloud", "provider", "core"]
 HazardKind = Literal[
@@ -26,7 +27,9 @@ HazardKind = Literal[
 
 
 class Victim(Struct, kw_only=True):
-    role: Role | None = None
+    role: VictimRole | None = None
+    wrapper: str | None = None
+    """The program's name, if the role is `wrapper`."""
     provider: str | None = None
     provider_version: str | None = None
     provider_address: str | None = None
@@ -78,6 +81,14 @@ class Evidence(Struct, kw_only=True):
     text: str
 
 
+class DistinctError(Struct, kw_only=True):
+    address: str | None = None
+    """It has no instance key when several instances of the resource met the error."""
+    place: str | None = None
+    text: str
+    count: int = 1
+
+
 class Missing(Struct, kw_only=True):
     what: str
     why: str
@@ -102,6 +113,10 @@ class Verdict(Struct, kw_only=True):
     in_flight: list[Call] = []
     collateral_errors: int = 0
     """Errors that only say that a plugin was lost, such as "Plugin did not respond"."""
+    errors: list[DistinctError] = []
+    """Each distinct error but those, in the order in which they were first printed."""
+    last_words: list[Evidence] = []
+    """The last lines that the victim logged, oldest first."""
     evidence: list[Evidence] = []
     missing: list[Missing] = []
     hazards: list[Hazard] = []

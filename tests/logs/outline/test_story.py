@@ -20,6 +20,8 @@ CASES = {
     name: [folder / file for file in case["files"]]
     for folder in (CASE_FOLDER, CASE_FOLDER.with_name("reported-cases"))
     for name, case in json.loads((folder / "expected.json").read_text()).items()
+    # It holds nothing that core printed itself, so it is the output of no watched run.
+    if name != "controller-relays-cores-error"
 }
 PROVIDER = f"provider.{places.PLUGIN}"
 REQUEST_ID = "7a62c49f-347e-4fc4-9331-6e8e0000beef"

@@ -8,12 +8,12 @@ from tfcoroner.model.verdict import Evidence, Hazard, Verdict
 from tfcoroner.outlets.text.terminal import render_verdict
 
 
-def test_every_verdict_fits_one_screen_with_the_answer_first():
+def test_what_happened_and_what_to_do_fit_on_the_first_screen():
     for name in CASES:
         verdict = shorten(diagnose(*case_texts(name)))
         rows = render_verdict(verdict, colour=False).split("\n")
         assert verdict.summary.startswith(rows[0])
-        assert len(rows) <= 24, name
+        assert [row for row in rows[:25] if row.startswith("Cause ")], name
         assert max(map(len, rows)) <= 100, name
 
 

@@ -1,13 +1,8 @@
 """The configuration or the command line is wrong."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    FailureCause,
-    place_of,
-    reason_of,
-    target_of,
-)
+from tfcoroner.diagnosis.detect.fates import Failed
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, place_of, reason_of, target_of
 from tfcoroner.diagnosis.signature import without_values
 from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND
 from tfcoroner.logs.facts import Problem
@@ -56,12 +51,12 @@ _ADVICE: AdviceByKind = {
     ),
     "format": ("Run `{tf} fmt -recursive`, and commit the files that it changes.",),
     "usage": ("Correct the command's arguments, and check TF_CLI_ARGS for more of them.",),
-    "lookup": (
-        "A data source must match exactly one object. Check its filters{at}, and the region and account.",
-    ),
 }
+_IN_A_DOWNLOADED_MODULE = (
+    "That place is in a downloaded module, and `init` overwrites any edit there. Check the values that you "
+    "pass to the module, and that its version fits the versions of the providers and of core."
+)
 _WHAT_IS_WRONG = {
-    "lookup": "A data source did not find exactly one object",
     "terragrunt": "Terragrunt's configuration is wrong",
     "no_outputs": "A unit's dependency has no outputs yet",
     "format": "Some files are not formatted as `fmt -check` wants",
@@ -87,6 +82,12 @@ class ConfigError(FailureCause):
         what = _WHAT_IS_WRONG.get(problem.kind or "", "The configuration is wrong")
         where = place_of(problem) or target_of(problem)
         return sentence(f"{what}{where}: {reason_of(problem)}")
+
+    def advice(self, fate: Failed, found: Detection) -> list[str]:
+        is_downloaded = ".terraform/modules/" in (fate.problem.place or "").replace("\\", "/")
+        if is_downloaded and fate.problem.kind in (None, "argument"):
+            return [_IN_A_DOWNLOADED_MODULE]
+        return super().advice(fate, found)
 
     def subject(self, problem: Problem) -> list[str | None]:
         return [*super().subject(problem), without_values(problem.summary)]

@@ -1,18 +1,12 @@
 """Something on the runner is missing or broken."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    SERVER_DOWN,
-    AdviceByKind,
-    FailureCause,
-    in_its_place,
-    reason_of,
-)
+from tfcoroner.diagnosis.detect.fates import Failed
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, in_its_place, reason_of, said_by
 from tfcoroner.logs.facts import Problem
 from tfcoroner.phrases import sentence
 
 _ADVICE: AdviceByKind = {
-    None: ("Mend what the error names on the runner, then run it again.",),
     "disk": ("Free some disk space on the runner. Old .terraform folders are often the largest.",),
     "credentials": ("Give the job its credentials: check the variables, the profile, or the runner's role.",),
     "network": (
@@ -22,15 +16,6 @@ _ADVICE: AdviceByKind = {
         "The runner does not accept the server's certificate. Check the address, the runner's CA "
         "certificates and clock, and whether a proxy stands in between.",
     ),
-    "proxy": (
-        "Give the proxy its credentials in HTTPS_PROXY and HTTP_PROXY, or list the address in NO_PROXY if it "
-        "should be reached directly.",
-    ),
-    "no_cluster": (
-        "The provider got no cluster address, so it tried localhost. Give the provider block a host or a "
-        "kubeconfig. If those come from a cluster that this run makes or replaces, apply the cluster first.",
-    ),
-    "socket": ("Check that the service behind the socket is running, and that the job may open it.",),
     "busy_file": (
         "Another process is running or writing that file. Do not share a plugin cache or a .terraform "
         "folder between concurrent runs.",
@@ -75,9 +60,6 @@ _ADVICE: AdviceByKind = {
         "Another version of the provider wrote this state. Go back to that version, or run `{tf} "
         "apply -refresh-only` with this one.",
     ),
-    "chart": (
-        "Check the chart's name, version and repository, and that the runner can fetch it with `helm pull`.",
-    ),
     "workspace": (
         "See what exists with `{tf} workspace list`. In a script, use `{tf} workspace select -or-create`.",
     ),
@@ -86,7 +68,6 @@ _ADVICE: AdviceByKind = {
     "module": (
         "Check the module's source and ref, the job's credentials for it, and any path in the error.",
     ),
-    "server_down": (SERVER_DOWN,),
     "backend": ("Check the backend's settings, and the job's access to it.",),
     "no_input": (
         "Nobody can answer in CI. Apply a saved plan or pass -auto-approve; for init, pass -force-copy or "
@@ -105,13 +86,12 @@ _WHAT_HAPPENED = {
     "network": "a connection from the runner failed",
     "certificate": "a connection from the runner failed",
     "proxy": "a proxy asked for credentials, and did not pass the call on",
-    "no_cluster": "the provider was not configured with a cluster",
     "credentials": "the job has no credentials that work",
     "disk": "a disk is full",
     "provisioner_connection": "a provisioner could not connect",
     "provisioner_login": "a provisioner could not log in",
-    "server_down": "a download failed on its server's side",
-    "module": "a module could not be had",
+    "download": "a module could not be downloaded",
+    "module": "a module could not be fetched",
     "backend": "the state's backend could not be used",
     "bad_program": "a program could not be run",
     "not_run": "a program could not be run",
@@ -128,7 +108,14 @@ class EnvironmentFault(FailureCause):
 
     def describe(self, problem: Problem, found: Detection) -> str:
         what = _WHAT_HAPPENED.get(problem.kind or "", "the job's environment is at fault")
+        if problem.speaker == "provider":
+            return f"{sentence(in_its_place(what, problem))} {said_by(problem)}"
         return sentence(f"{in_its_place(what, problem)}: {reason_of(problem)}")
+
+    def advice(self, fate: Failed, found: Detection) -> list[str]:
+        """A provider's words may have many reasons: one with no address dials localhost, for example."""
+        is_providers = fate.problem.speaker in ("provider", None) and fate.problem.kind != "not_run"
+        return [] if is_providers else super().advice(fate, found)
 
 
 CAUSE = EnvironmentFault()

@@ -3,10 +3,18 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Killed, NotOomReason
-from tfcoroner.diagnosis.wording.advice import kernel_log_steps, sent_by, time_given, victim_name
+from tfcoroner.diagnosis.wording.advice import sent_by, time_given, victim_name
 from tfcoroner.diagnosis.wording.stops import STOPS
+from tfcoroner.diagnosis.wording.suspects import (
+    OWN_SIGNALS,
+    SENT_BY_A_PROGRAM,
+    STOPPED_FROM_OUTSIDE,
+    in_order,
+    memory_ran_out,
+)
 from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
 from tfcoroner.model.incident import Incident
+from tfcoroner.model.verdict import Victim
 from tfcoroner.phrases import sentence
 
 _WAS_IT_MEMORY: dict[NotOomReason | None, str] = {
@@ -31,6 +39,8 @@ class KilledCause(Cause[Killed]):
 
     def summary(self, fate: Killed, found: Detection) -> str:
         signal = (found.victim and found.victim.signal) or "a signal"
+        if signal in OWN_SIGNALS and not found.signal:
+            return sentence(f"{victim_name(found)} died of {signal}") + " That is no OOM kill."
         sentences = [sentence(f"{victim_name(found)} was killed by {signal}{sent_by(found)}")]
         if fate.reason:
             sentences.append(STOPS[fate.reason].summary)
@@ -49,10 +59,21 @@ class KilledCause(Cause[Killed]):
             return [
                 "Find out who stopped the container: a job time-out, a cancel, or the deletion of its pod."
             ]
-        sent = found.signal
-        who = f"Find out why {sent.sender_comm} sent the signal" if sent else "Look for who sent the signal"
-        first = f"{who}: a job time-out, a runner shutting down, or a script's `kill`."
-        return [first, *([] if fate.oom_alibi else kernel_log_steps(found))]
+        if sent := found.signal:
+            return [
+                f"Find out why {sent.sender_comm} sent the signal: a job time-out, a runner shutting down, "
+                "or a script's `kill`."
+            ]
+        victim = found.victim or Victim()
+        if own := OWN_SIGNALS.get(victim.signal):
+            return in_order(own, found)
+        # Whatever stops a whole job does not pick out one provider.
+        suspects = (
+            [SENT_BY_A_PROGRAM] if victim.role == "provider" else [STOPPED_FROM_OUTSIDE, SENT_BY_A_PROGRAM]
+        )
+        if fate.oom_alibi is None:
+            suspects.insert(1 if fate.cancel else 0, memory_ran_out(found))
+        return in_order(suspects, found)
 
     def fault(self, fate: Killed, found: Detection) -> list[str | None]:
         return [found.victim.signal if found.victim else None]

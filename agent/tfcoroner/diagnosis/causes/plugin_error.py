@@ -1,12 +1,7 @@
 """A provider answered wrongly, or with an error of its own."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    FailureCause,
-    provider_of,
-    target_of,
-)
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, provider_of, target_of
 from tfcoroner.logs.facts import Problem
 from tfcoroner.phrases import sentence
 
@@ -45,8 +40,7 @@ class PluginError(FailureCause):
         call = f" from {problem.rpc}" if problem.rpc else ""
         reason = problem.detail or problem.reason
         what = "returned an error" if problem.kind in ("rpc", "schema", "bug") else "gave a wrong answer"
-        text = sentence(f"{provider_of(problem)} {what}{call}{target_of(problem)}: {reason}")
-        return f"{text} It did not crash."
+        return sentence(f"{provider_of(problem)} {what}{call}{target_of(problem)}: {reason}")
 
 
 CAUSE = PluginError()

@@ -1,13 +1,7 @@
 """A provider is missing, or is not the one that the lock file names."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    SERVER_DOWN,
-    AdviceByKind,
-    FailureCause,
-    provider_of,
-    reason_of,
-)
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, provider_of, reason_of
 from tfcoroner.logs.facts import Problem
 from tfcoroner.phrases import sentence
 
@@ -43,11 +37,11 @@ _ADVICE: AdviceByKind = {
         "Check the source and the version constraints of {provider} with `{tf} providers`, then run "
         "`{tf} init -upgrade`.",
     ),
-    "server_down": (SERVER_DOWN,),
+    "download": (),
 }
 _WHAT_IS_WRONG: dict[str | None, str] = {
     "checksum": "does not match the lock file's checksums",
-    "server_down": "could not be downloaded",
+    "download": "could not be downloaded",
 }
 
 

@@ -1,12 +1,7 @@
 """Core and a provider do not speak the same protocol."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    FailureCause,
-    detail_of,
-    provider_of,
-)
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, provider_of
 from tfcoroner.logs.facts import Problem
 from tfcoroner.phrases import sentence
 
@@ -28,7 +23,7 @@ class PluginProtocol(FailureCause):
     def describe(self, problem: Problem, found: Detection) -> str:
         call = problem.rpc or "a call"
         what = f"does not support {call}" if problem.kind == "method" else "speaks another protocol version"
-        return sentence(f"{provider_of(problem)} {what}{detail_of(problem)}") + " It did not crash."
+        return sentence(f"{provider_of(problem)} {what}" + (f": {problem.detail}" if problem.detail else ""))
 
 
 CAUSE = PluginProtocol()

@@ -1,10 +1,7 @@
 """The state has a resource whose provider block is gone."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    FailureCause,
-)
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause
 from tfcoroner.logs.facts import Problem
 
 _ADVICE: AdviceByKind = {

@@ -3,9 +3,11 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import FailedToStart
-from tfcoroner.diagnosis.wording.advice import kernel_log_steps, victim_name
+from tfcoroner.diagnosis.wording.advice import victim_name
+from tfcoroner.diagnosis.wording.suspects import Suspect, in_order, memory_ran_out
 from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
 from tfcoroner.model.incident import Incident
+from tfcoroner.model.verdict import Victim
 from tfcoroner.phrases import program, sentence
 
 _WHAT_HAPPENED: dict[str | None, str] = {
@@ -19,13 +21,22 @@ _WHAT_HAPPENED: dict[str | None, str] = {
 _INSTALL_AGAIN = (
     "Install it again: delete .terraform and its copy in any plugin cache, and run `{tf} init` here."
 )
-_BY_KIND: dict[str | None, str] = {
-    "bad_binary": _INSTALL_AGAIN,
-    "timeout": "It did not answer in 60 s. Look for too little memory or CPU, swapping, "
-    "or a virus scanner that holds the file.",
-}
-# By the operating system's words in the reason. The first that fits is given.
+_TOO_SLOW = Suspect(
+    "the runner was too short of memory or CPU to start it within 60 s, or a virus scanner held its file.",
+    "Use a larger runner, or start fewer providers and jobs at once.",
+    "run the plugin's file by hand on a quiet runner: a sound one says at once that it is a plugin.",
+)
+_CANNOT_RUN_HERE = Suspect(
+    "the plugin cannot run in this image, or it gives up as it starts.",
+    "Use a version of the provider that is built for this system, or another image.",
+    "run the plugin's file by hand: a sound one says that it is a plugin, and exits. `TF_LOG=DEBUG` also "
+    "shows what it said and how it ended.",
+)
+_LOADER = "The image lacks a library that the plugin needs. Install it, or use an image or a build that fits."
+# By the operating system's words in the reason, or in the plugin's last words. The first that fits is given.
 _BY_REASON = {
+    "error while loading shared libraries": _LOADER,
+    "GLIBC_": _LOADER,
     "bind: invalid argument": "Set TMPDIR to a shorter path. The plugin makes its socket there, "
     "and a socket's path may have only 107 bytes.",
     "listen unix": "The plugin could not make its socket. Set TMPDIR to a folder that the job may write to.",
@@ -61,14 +72,15 @@ class StartFailure(Cause[FailedToStart]):
         return sentence(f"{victim_name(found)} {what}" + (f": {fate.reason}" if fate.reason else ""))
 
     def advice(self, fate: FailedToStart, found: Detection) -> list[str]:
-        by_reason = (step for words, step in _BY_REASON.items() if words in (fate.reason or ""))
-        if step := _BY_KIND.get(fate.kind) or next(by_reason, None):
+        said = " ".join([fate.reason or "", *(line.text for line in found.last_words[-1:])]).lower()
+        by_reason = next((step for words, step in _BY_REASON.items() if words.lower() in said), None)
+        if fate.kind == "timeout":
+            return in_order([_TOO_SLOW], found)
+        if step := _INSTALL_AGAIN if fate.kind == "bad_binary" else by_reason:
             return [step.format(tf=program(found.tool))]
-        return [
-            "Run the plugin file by hand: a sound one says that it is a plugin, and exits.",
-            "If it is sound, rerun with `TF_LOG=DEBUG`, which shows what the plugin said and how it ended.",
-            *kernel_log_steps(found),
-        ]
+        victim = found.victim or Victim()
+        may_be_oom = fate.kind in ("silent", "handshake") and victim.exit_code is None
+        return in_order([_CANNOT_RUN_HERE, *([memory_ran_out(found)] if may_be_oom else [])], found)
 
     def tracker(self, incident: Incident) -> Tracker:
         return Tracker(f"{THE_RUNNER} first: a provider that cannot start is often badly installed.")

@@ -1,20 +1,12 @@
 """The state's lock could not be taken or released."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.fates import Failed
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    FailureCause,
-    obstacle_of,
-)
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, reason_of
 from tfcoroner.logs.facts import Lock, Problem
-from tfcoroner.phrases import product
+from tfcoroner.phrases import product, sentence
 
 _ADVICE: AdviceByKind = {
-    None: (
-        "Check that the job can reach the backend's lock, and may write to it.",
-        "If another run holds it, wait, or pass -lock-timeout=10m.",
-    ),
+    None: ("Mend what the error names, and run it again. Nothing shows that another run holds the lock.",),
     "held": (
         "If that run is still going, wait, or pass -lock-timeout=10m.",
         "Only if it is dead, run `{tf} force-unlock {lock}`.",
@@ -37,13 +29,7 @@ class StateLock(FailureCause):
             holder = " ".join(f"{word} {value}" for word, value in known if value)
             return f"The state is locked {holder or 'by another run'}."
         what = "release the state lock" if problem.kind == "not_released" else "lock the state"
-        return f"{product(found.tool)} could not {what}{obstacle_of(problem)[0]}."
-
-    def advice(self, fate: Failed, found: Detection) -> list[str]:
-        mend = obstacle_of(fate.problem)[1]
-        if mend and fate.problem.kind is None:
-            return [f"{mend}. Nothing shows that another run holds the lock."]
-        return [f"{mend}."] * bool(mend) + super().advice(fate, found)
+        return sentence(f"{product(found.tool)} could not {what}: {reason_of(problem)}")
 
 
 CAUSE = StateLock()

@@ -1,21 +1,18 @@
 """Core could not write the state."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    FailureCause,
-    obstacle_of,
-)
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, FailureCause, reason_of
 from tfcoroner.logs.facts import Problem
-from tfcoroner.phrases import product
+from tfcoroner.phrases import product, sentence
 
 _ADVICE: AdviceByKind = {
     None: (
-        "Do not apply again yet. {mend}, then compare the state with what was made, and import the rest.",
+        "Do not apply again yet. Mend what kept the state from being written, then compare the state with "
+        "what was made, and import the rest.",
     ),
     "errored_file": (
         "Do not apply again yet. Save errored.tfstate before the runner's folder is deleted.",
-        "{mend}, then run `{tf} state push errored.tfstate`.",
+        "Mend what kept the state from being written, then run `{tf} state push errored.tfstate`.",
     ),
 }
 
@@ -28,8 +25,11 @@ class StateNotSaved(FailureCause):
     advice_by_kind = _ADVICE
 
     def describe(self, problem: Problem, found: Detection) -> str:
-        kept = " It is in errored.tfstate." if problem.kind == "errored_file" else ""
-        return f"{product(found.tool)} could not save the state{obstacle_of(problem)[0]}.{kept}"
+        what = f"{product(found.tool)} could not save the state"
+        if problem.kind == "errored_file":
+            # Core says why in another error.
+            return f"{what}. It is in errored.tfstate."
+        return sentence(f"{what}: {reason_of(problem)}")
 
 
 CAUSE = StateNotSaved()

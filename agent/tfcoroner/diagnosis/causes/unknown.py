@@ -3,21 +3,14 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed, Unclear
-from tfcoroner.diagnosis.failure_cause import (
-    AdviceByKind,
-    advice_for,
-    in_its_place,
-    said_by,
-)
-from tfcoroner.diagnosis.wording.advice import KERNEL_LOG_STEP
+from tfcoroner.diagnosis.failure_cause import AdviceByKind, advice_for, in_its_place, said_by
+from tfcoroner.diagnosis.wording.suspects import STOPPED_FROM_OUTSIDE, in_order, memory_ran_out
 from tfcoroner.phrases import sentence, some
 
 _ERROR_ADVICE: AdviceByKind = {
-    None: ("Act on the reason that is quoted. For more, rerun with `TF_LOG=DEBUG TF_LOG_PATH=tf.log`.",),
     "provisioner": ("Read the command's output, and run it by hand as the job's user.",),
     "hook": ("Read the hook's output above that line, and run its command by hand in the unit's folder.",),
-    "wrapper": ("Act on the reason that is quoted. For more, turn on that program's own debug log.",),
-    "stray": ("Act on the reason that is quoted. It may be another program's, so read the lines around it.",),
+    "stray": ("The error may be another program's, so read the lines around it.",),
     "core_bug": ("Core reports a fault of its own. Try the latest {product}, and else report it there.",),
 }
 _WHAT_FAILED: dict[str | None, str] = {
@@ -31,11 +24,13 @@ _ADD_STANDARD_ERROR = (
 )
 # By what the logs show: the summary, and the next steps.
 _WITHOUT_AN_ERROR: dict[str, tuple[str, ...]] = {
-    "failure": ("The run failed with no error that is recognised.", KERNEL_LOG_STEP),
+    "failure": (
+        "The run failed with no error that is recognised.",
+        "Give the job's whole output, with standard error, and the runner's kernel log (`journalctl -k`).",
+    ),
     "output_stops": (
         "The output stops short, with no error.",
-        "Check that this is the whole log, and whether the job met its time limit or is still going.",
-        KERNEL_LOG_STEP,
+        "Check that this is the whole log, and that the job is not still going.",
     ),
     "system_log": (
         "The system log shows no OOM kill of Terraform, OpenTofu or a provider.",
@@ -62,11 +57,15 @@ class Unknown(Cause[Failed | Unclear]):
             return _WITHOUT_AN_ERROR[fate.seen][0] + unfinished
         problem = fate.problem
         what = _WHAT_FAILED.get(problem.kind, "the run met an error of no known kind")
-        return f"{sentence(in_its_place(what, problem))} {said_by(problem)}"
+        alive = "Nothing died. " * (problem.speaker == "provider" and problem.kind is None)
+        return f"{alive}{sentence(in_its_place(what, problem))} {said_by(problem)}"
 
     def advice(self, fate: Failed | Unclear, found: Detection) -> list[str]:
         if isinstance(fate, Unclear):
-            return [_ADD_STANDARD_ERROR] * fate.lacks_its_error + list(_WITHOUT_AN_ERROR[fate.seen][1:])
+            if fate.lacks_its_error:
+                return [_ADD_STANDARD_ERROR]
+            suspects = {"output_stops": [STOPPED_FROM_OUTSIDE, memory_ran_out(found)]}.get(fate.seen, [])
+            return [*_WITHOUT_AN_ERROR[fate.seen][1:], *in_order(suspects, found)]
         return advice_for(fate.problem, found.tool, _ERROR_ADVICE)
 
     def fault(self, fate: Failed | Unclear, found: Detection) -> None:

@@ -3,14 +3,28 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Vanished
-from tfcoroner.diagnosis.wording.advice import kernel_log_steps, victim_name
+from tfcoroner.diagnosis.detect.live.process_death import GO_DIED
+from tfcoroner.diagnosis.wording.advice import victim_name
 from tfcoroner.diagnosis.wording.processes import describe_end
-from tfcoroner.phrases import program, sentence, version_tuple
+from tfcoroner.diagnosis.wording.suspects import STOPPED_FROM_OUTSIDE, Suspect, in_order, memory_ran_out
+from tfcoroner.model.verdict import Victim
+from tfcoroner.phrases import sentence, version_tuple
 
 _UNWATCHED = {
     "daemon_stopped": "was at work when the daemon stopped, and was gone when it started again",
     "machine_restarted": "was at work when last seen, and the machine has restarted since",
 }
+_RERUN = "rerun as `TF_LOG=DEBUG TF_LOG_PATH=tf.log {tf} ...` and add tf.log too. It may hold secrets."
+_PIN = "Pin the provider to the last version that worked, or upgrade it."
+_HIDDEN_PANIC = (
+    "it panicked. From OpenTofu 1.11, a provider's panic looks just like this: its trace shows only with "
+    "TF_LOG=ERROR or more."
+)
+_CORE_CRASHED = Suspect(
+    "it crashed, and its trace was not seen.",
+    "Try the latest version.",
+    "read the end of the job's standard error, where a Go fatal error prints its dump.",
+)
 
 
 class VanishedCause(Cause[Vanished]):
@@ -30,21 +44,24 @@ class VanishedCause(Cause[Vanished]):
     def advice(self, fate: Vanished, found: Detection) -> list[str]:
         if fate.unwatched:
             return ["Read the end of the job's log. If the run finished there, nothing is wrong."]
-        if found.victim and found.victim.role == "core":
-            first = "Read the end of the job's standard error: a Go fatal error prints its dump there."
-            return [first, *kernel_log_steps(found)]
-        steps = [
-            *kernel_log_steps(found),
-            f"To see how the provider ended, rerun as `TF_LOG=DEBUG TF_LOG_PATH=tf.log "
-            f"{program(found.tool)} ...` "
-            "and add tf.log too. It may hold secrets.",
-        ]
-        if found.tool == "opentofu" and (version_tuple(found.version) or (1, 11)) >= (1, 11):
-            steps.append(
-                "From OpenTofu 1.11, a provider's panic looks just like this: its trace shows only with "
-                "TF_LOG=ERROR or more."
-            )
-        return steps
+        return in_order(_suspects(found), found)
+
+
+def _suspects(found: Detection) -> list[Suspect]:
+    victim = found.victim or Victim()
+    # A process that the OOM killer ends has no exit status, and the kernel's log would name it.
+    may_be_oom = victim.exit_code is None and found.lacks("kernel_log_not_given", "kernel_log_not_read")
+    memory = [memory_ran_out(found)] if may_be_oom else []
+    if victim.role == "core":
+        return [*memory, STOPPED_FROM_OUTSIDE, _CORE_CRASHED] if victim.exit_code is None else [_CORE_CRASHED]
+    check = "read its last lines in TF_LOG." if found.last_words else _RERUN
+    if victim.exit_code not in (None, GO_DIED):
+        return [Suspect("the provider met an error that it could not go on from, and exited.", _PIN, check)]
+    version = version_tuple(found.version)
+    if found.tool == "opentofu" and (version or (1, 11)) >= (1, 11) and not found.last_words:
+        panic = Suspect(_HIDDEN_PANIC, _PIN, check)
+        return [panic, *memory] if version else [*memory, panic]
+    return [*memory, Suspect("it crashed, and its trace was lost.", _PIN, check)]
 
 
 def _how_it_ended(found: Detection) -> str:

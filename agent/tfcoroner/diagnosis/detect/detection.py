@@ -14,7 +14,7 @@ from tfcoroner.model.incident import Hog
 from tfcoroner.model.programs import Tool
 from tfcoroner.model.run_record import ProcessLimit, ProcessRecord, RunContext
 from tfcoroner.model.sources import EBPF
-from tfcoroner.model.verdict import Call, Certainty, Evidence, Missing, OomKill, Victim
+from tfcoroner.model.verdict import Call, Certainty, DistinctError, Evidence, Missing, OomKill, Victim
 
 GapKind = Literal[
     "kernel_log_not_given",
@@ -72,6 +72,8 @@ class Detection(Struct, kw_only=True):
     in_flight: list[Call] = []
     oom_kills: list[OomKill] = []
     collateral_errors: int = 0
+    errors: list[DistinctError] = []
+    last_words: list[Evidence] = []
     aftermath: Aftermath = field(default_factory=Aftermath)
     replacements: list[Change] = []
     drift: list[Change] = []

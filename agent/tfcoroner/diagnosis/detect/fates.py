@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tfcoroner.logs.facts import Problem, Prompt, StopReason
 from tfcoroner.model.pods import PodStopReason
-from tfcoroner.model.verdict import OomKill, Panic
+from tfcoroner.model.verdict import Frame, OomKill, Panic
 
 NotOomReason = Literal[
     "other_signal", "other_sender", "kernel_log_read", "counter_unchanged", "not_in_saved_log"
@@ -30,6 +30,8 @@ class Crashed(Struct, kw_only=True):
     how: Literal["panic", "runtime_oom", "runtime_fatal"] = "panic"
     panic: Panic | None = None
     """None when the trace was not seen."""
+    stack: list[Frame] = []
+    """The frames that failed, innermost first."""
     refused_bytes: int | None = None
     in_use_bytes: int | None = None
     is_32_bit: bool = False

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.fates import Crashed, FailedToStart
+from tfcoroner.diagnosis.detect.fates import Crashed, Failed, FailedToStart
 from tfcoroner.logs.account import Account
+from tfcoroner.logs.errors.distinct import distinct_errors
 from tfcoroner.logs.go.traces import Trace
-from tfcoroner.model.verdict import Call, Evidence, Role
+from tfcoroner.model.verdict import Call, DistinctError, Evidence, Role
 
 BAD_BINARY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGILL")
 """Go catches these and exits 2. So a provider that dies of one never got as far as running."""
@@ -19,8 +20,8 @@ _REQUEST = re.compile(r"runtime\.mallocgc\(0x([0-9a-f]{1,16}),")
 _32_BIT_FILES = ("_386.s", "_arm.s")
 
 
-def crash_of(trace: Trace, role: Role, calls: Sequence[Call]) -> Crashed:
-    crash = Crashed(how=trace.cause, panic=trace.panic(role, calls))
+def crash_of(trace: Trace, role: Role | None, calls: Sequence[Call]) -> Crashed:
+    crash = Crashed(how=trace.cause, panic=trace.panic(role, calls), stack=trace.frames)
     crash.is_32_bit = any((frame.file or "").endswith(_32_BIT_FILES) for frame in trace.frames)
     if refused := _first_match(_ALLOCATION, trace.evidence):
         crash.refused_bytes, crash.in_use_bytes = int(refused[1]), int(refused[2])
@@ -40,6 +41,14 @@ def failed_start(logs: Account, signal: str | None) -> tuple[FailedToStart, list
     if problem.kind == "silent" and (own := logs.first(lambda log: log.plugins.start_error)):
         return FailedToStart(kind="gave_up", reason=own.reason), [own.evidence, *evidence]
     return FailedToStart(kind=problem.kind, reason=problem.detail), evidence
+
+
+def errors_of(found: Detection, logs: Account) -> list[DistinctError]:
+    """Lists the output's errors, which several logs may each repeat. Failing those, it lists TF_LOG's."""
+    if not logs.problems:
+        return distinct_errors([found.fate.problem] if isinstance(found.fate, Failed) else [])
+    printed = dict(logs.all(lambda log: log.errors.distinct.items()))
+    return list(printed.values()) or distinct_errors(logs.problems)
 
 
 def add_plan(detection: Detection, logs: Account) -> None:

@@ -11,11 +11,6 @@ ANSWER_BEFOREHAND = (
     "Nobody can answer in CI. Pass -input=false, so that it fails at once, and give the answer beforehand: "
     "-var or TF_VAR_name for a variable, and a saved plan or -auto-approve for an apply."
 )
-KERNEL_LOG_STEP = (
-    "To prove or rule out an OOM kill, run `journalctl -k -o short-precise --since -1d > kernel.log` "
-    "(or `dmesg > kernel.log`) as root on the runner's host, and give that file to `tfcoroner diagnose` "
-    "with the output."
-)
 
 
 def victim_name(found: Detection) -> str:
@@ -31,12 +26,6 @@ def time_given(cancel: Cancel) -> list[str]:
     return [] if seconds is None else [f"Core ended {duration(seconds)} after the first signal."]
 
 
-def kernel_log_steps(found: Detection) -> list[str]:
-    may_be_oom = found.victim is None or found.victim.signal in (None, "SIGKILL")
-    is_missing = found.lacks("kernel_log_not_given", "kernel_log_not_read")
-    return [KERNEL_LOG_STEP] if may_be_oom and is_missing else []
-
-
 def alias_sentences(found: Detection) -> list[str]:
     name, count = _most_aliased(found)
     return [f"Provider {name} ran as {count} processes at once: each alias starts one."] if count > 1 else []
@@ -49,6 +38,8 @@ def steps_to_use_less_memory(found: Detection, *, limit_is_shared: bool = True) 
         steps.append(
             "Use fewer provider aliases, since each is a process of its own, or split the root module."
         )
+    elif victim.role == "wrapper":
+        steps.append(f"Have {victim_name(found)} run fewer root modules at once.")
     elif victim.role == "core":
         steps.append("Split the root module, and keep large files out of the configuration and the state.")
     elif limit_is_shared and found.memory is None:

@@ -44,6 +44,10 @@ def shorten(verdict: AnyVerdict) -> AnyVerdict:
             replace(call, rpc=_name(call.rpc), type=_name(call.type), address=_name(call.address))
             for call in verdict.in_flight[:MAX_CALLS]
         ],
+        errors=[
+            replace(error, address=_name(error.address), place=_name(error.place)) for error in verdict.errors
+        ],
+        last_words=[replace(line, text=_clip(line.text, LINE_LENGTH)) for line in verdict.last_words],
         evidence=[
             replace(item, text=_clip(item.text, LINE_LENGTH)) for item in verdict.evidence[:MAX_EVIDENCE]
         ],

@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from tfcoroner.model.programs import WRAPPERS
 from tfcoroner.model.verdict import Victim
-from tfcoroner.phrases import product
+from tfcoroner.phrases import product, who
 
 THE_RUNNER = "Take this to whoever runs the runner"
 _CORE_TRACKERS = {
@@ -39,6 +40,9 @@ def owner_of(victim: Victim | None, tool: str | None) -> Tracker | None:
         if tool is None:
             return Tracker("the tracker of Terraform or OpenTofu, whichever ran")
         return Tracker(f"{product(tool)}'s tracker", _CORE_TRACKERS[tool])
+    if victim.role == "wrapper":
+        repository = WRAPPERS.get(victim.wrapper or "")
+        return Tracker(f"{who(victim)}'s tracker", repository and f"https://github.com/{repository}/issues")
     if address := _PUBLIC_ADDRESS.fullmatch(victim.provider_address or ""):
         url = f"https://github.com/{address[1]}/terraform-provider-{address[2]}/issues"
         return Tracker(f"the provider's tracker, not {product(tool)}'s", url)

@@ -1,12 +1,11 @@
 """What one of core's own errors means: its heading gives the cause, unless it carries another error."""
 
 from tfcoroner.logs.errors.core_list import VALUE, Heading, find_heading
-from tfcoroner.logs.errors.replies import find_answer
+from tfcoroner.logs.errors.replies import find_answer, holds_a_reply, refusal
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, in_turn, likely, reason
 from tfcoroner.logs.errors.runner import runner_fault
 from tfcoroner.logs.facts import Lock
 from tfcoroner.logs.syntax.patterns import compiled
-from tfcoroner.model.verdict import Evidence
 
 _HANDSHAKE = in_turn("[Uu]nrecognized ", "remote ", "plugin ", "message:")
 _EXEC = in_turn("fork/exec ", r"terraform-provi\S{1,200}:")
@@ -53,10 +52,7 @@ _LOCK_IS_HELD = (
     "already locked|ConditionalCheckFailed|conditionNotMet|Precondition ?Failed|temporarily unavailable"
     "|LeaseAlreadyPresent|[Ww]orkspace is (?:already )?locked|locked a portion of the file"
 )
-_SAID_OF_THE_STATE = (
-    r"Error (?:message|saving state|uploading state): (.{1,600}?)"
-    r"(?= Lock Info:| (?:Terraform|OpenTofu) acquires|$)"
-)
+_BEFORE_A_FIELD = r" (?=(?:ID|Path|Operation|Who|Version|Created|Info):(?: |$))"
 _BACKEND = (
     anywhere("state_lock", "held", "workspace already locked"),
     anywhere("state_lock", None, "Error acquiring the state lock", r"[Ff]ailed to lock (?:\w+ )?state",
@@ -107,9 +103,12 @@ def read(heading: Heading, text: str) -> Meaning:
     return meaning
 
 
-def read_lock(body: list[Evidence]) -> Lock:
-    lines = (compiled(r"(ID|Who|Created): +(\S.*)").match(line.text) for line in reversed(body))
-    fields = {line[1]: line[2] for line in lines if line}
+def read_lock(lines: list[str]) -> Lock:
+    """Reads the fields under `Lock Info:`, which a wrapper may have put on one line."""
+    if flat := next((line for line in lines if "Lock Info: " in line), None):
+        lines = compiled(_BEFORE_A_FIELD).split(flat.partition("Lock Info:")[2])
+    found = (compiled(r"(ID|Who|Created): +(\S.*)").match(line) for line in reversed(lines))
+    fields = {field[1]: field[2] for field in found if field}
     return Lock(id=fields.get("ID"), holder=fields.get("Who"), since=fields.get("Created"))
 
 
@@ -135,20 +134,13 @@ def _plugin_error(meaning: Meaning, text: str) -> Meaning:
 
 
 def _about_the_state(meaning: Meaning, text: str) -> Meaning:
-    """The cause stays, since the state is the first thing to mend. The obstacle is kept beside it."""
+    """The cause stays whatever was in the way, since the state is the first thing to mend."""
     if meaning.cause == "state_not_saved" and "errored.tfstate" in text:
-        meaning = meaning._replace(kind="errored_file")
-    may_be_held = meaning == Meaning("state_lock")
-    if may_be_held and compiled(_LOCK_IS_HELD).search(text):
-        return meaning._replace(kind="held")
-    answer = find_answer(text)
-    if said := compiled(_SAID_OF_THE_STATE).search(text):
-        meaning = meaning._replace(detail=said[1].rstrip(". "))
-    if fault := runner_fault(text, answer):
-        return meaning._replace(obstacle=fault.kind, detail=meaning.detail or fault.detail)
-    if answer and answer.kind:
-        return meaning._replace(obstacle=answer.kind, reply=answer.reply)
-    return meaning._replace(kind="held") if may_be_held and "Lock Info:" in text else meaning
+        return meaning._replace(kind="errored_file")
+    # Some backends print the lock that they wanted to take, when they could not be used at all.
+    shows_holder = "Lock Info:" in text and not runner_fault(text, None) and not holds_a_reply(text)
+    is_held = meaning == Meaning("state_lock") and (shows_holder or compiled(_LOCK_IS_HELD).search(text))
+    return meaning._replace(kind="held") if is_held else meaning
 
 
 def _carried(meaning: Meaning, text: str) -> Meaning:
@@ -159,13 +151,11 @@ def _carried(meaning: Meaning, text: str) -> Meaning:
     fault = runner_fault(text, answer)
     # Where core names the file that it lacks, its own heading says more.
     if fault and not (fault.kind == "missing_file" and meaning.kind):
-        return fault._replace(obstacle=meaning.kind)
+        return fault
     if answer and answer.is_plain and meaning.kind in ("backend", None):
-        return Meaning("cloud_api_error", answer.kind or "refused", obstacle=meaning.kind, reply=answer.reply)
-    if answer and answer.kind in ("server_error", "throttling") and meaning.kind in _DOWNLOADS:
-        return meaning._replace(kind="server_down", reply=answer.reply)
+        return refusal(text, answer)._replace(kind=meaning.kind)
     if answer:
-        return meaning._replace(reply=answer.reply)
+        return meaning._replace(kind="download") if answer.status and meaning.kind in _DOWNLOADS else meaning
     if meaning.kind == "input" and compiled(r"\.terraform[/\\]modules[/\\]").search(text):
         # Core fills that folder itself, so the source, the download or core may be at fault.
         return meaning._replace(kind="module", certain=False)

@@ -11,8 +11,8 @@ from tfcoroner.logs.facts import Problem, RunFacts, keep
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Evidence
 
-# Nothing shows who spoke, so no cause that rests on core's word is among them.
-_CAUSES = ("environment_error", "cloud_api_error", "config_error")
+# Nothing shows who spoke, so no death is among them.
+_CAUSES = ("environment_error", "cloud_api_error", "config_error", "state_lock", "state_not_saved")
 
 
 class FragmentReader:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tfcoroner.logs.errors import core, provider
 from tfcoroner.logs.errors.diagnostic import MAX_BODY, Diagnostic
+from tfcoroner.logs.errors.distinct import count_error
 from tfcoroner.logs.errors.replies import says_it_exists
 from tfcoroner.logs.errors.rules import Meaning, anywhere, first_that_fits
 from tfcoroner.logs.errors.speakers import Voice, who_spoke
@@ -51,8 +52,7 @@ def record_error(facts: RunFacts, diagnostic: Diagnostic) -> None:
         in_flight.pop(problem.address, None)
         if len(errors.answered) < MAX_CHANGES:
             errors.answered[problem.address] = problem.kind
-    if problem.kind == "errored_file" and not (problem.obstacle or problem.detail):
-        _take_obstacle(problem, errors.printed)
+    count_error(errors.distinct, problem)
     # Each cause has its own room, so that a flood of one cannot hide another.
     if (kept := errors.kept_by_cause.get(problem.cause, 0)) < MAX_ITEMS // 2:
         errors.kept_by_cause[problem.cause] = kept + 1
@@ -102,12 +102,6 @@ def read_error(diagnostic: Diagnostic, in_flight: Mapping[str, Work], *, in_full
     return problem
 
 
-def _take_obstacle(problem: Problem, earlier: list[Problem]) -> None:
-    """Core says in one error why the state was not saved, and in the next where it has put it."""
-    if why := next((one for one in reversed(earlier) if one.cause == problem.cause), None):
-        problem.obstacle, problem.detail, problem.reply = why.obstacle, why.detail, why.reply
-
-
 def _work_of(diagnostic: Diagnostic, in_flight: Mapping[str, Work]) -> Work | None:
     """Before 0.15 an error names only its block, and the error of a destroy names nothing."""
     if diagnostic.address:
@@ -126,7 +120,7 @@ def _reason(summary: str, body: str) -> str:
 
 
 def _take(problem: Problem, meaning: Meaning) -> None:
-    problem.cause, problem.kind, problem.certain, problem.detail, problem.obstacle, problem.reply = meaning
+    problem.cause, problem.kind, problem.certain, problem.detail = meaning
 
 
 def _read_cores(problem: Problem, voice: Voice, diagnostic: Diagnostic, text: str) -> None:
@@ -144,7 +138,7 @@ def _read_cores(problem: Problem, voice: Voice, diagnostic: Diagnostic, text: st
     if problem.cause in _ABOUT_PLUGINS or problem.kind == "constraints":
         problem.provider = provider_in_message(f"{problem.reason} {problem.address or ''}")
     if problem.cause == "state_lock":
-        problem.lock = core.read_lock(diagnostic.body)
+        problem.lock = core.read_lock([diagnostic.summary, *(line.text for line in diagnostic.body)])
     elif problem.cause == "provider_config_missing":
         for named in compiled(_ORPHAN).finditer(text):
             problem.address = problem.address or named["resource"]

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from tfcoroner.logs.errors.core_list import find_heading
-from tfcoroner.logs.errors.replies import ATTEMPT, find_answer
+from tfcoroner.logs.errors.replies import ATTEMPT, find_answer, refusal
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, likely, reason
 from tfcoroner.logs.errors.runner import REQUEST, runner_fault
-from tfcoroner.logs.facts import Reply
 from tfcoroner.logs.syntax.patterns import compiled
 
 _CALL_NOBODY = ("archive", "cloudinit", "external", "local", "null", "random", "template", "terraform",
@@ -28,7 +27,6 @@ _BUGS = (
 _OUTCOMES = (
     anywhere("cloud_api_error", "failed_state", r"unexpected state '[^']{0,100}', wanted target",
              "polling after [^:]{1,60}: polling failed", "[Ll]ong running operation terminated with status"),
-    anywhere("cloud_api_error", "release_pending", r"another operation \(install/upgrade/rollback\)"),
 )  # fmt: skip
 _WAITS = (
     anywhere("cloud_api_error", "wait_timeout", "timeout while waiting for (?:state|resource) to",
@@ -54,15 +52,6 @@ _ARGUMENTS = (
              ": conflicts with "),
 )  # fmt: skip
 
-_HINTS = (
-    likely(reason("config_error", "provider_block", "Not a valid region", "[Ii]nvalid AWS Region")),
-    likely(at_start("environment_error", "chart", "could not download chart", "Error locating chart",
-                   r'chart "[^"]{1,200}" .{0,100}not found')),
-    # The object may be missing just as well as the filter wrong.
-    likely(anywhere("config_error", "lookup", "use additional constraints to reduce matches",
-                    r"no matching [\w ]{1,80} found", "Your query returned (?:no results|more than one)",
-                    r"Search returned \d+ results")),
-)  # fmt: skip
 _SOUNDS_LIKE_A_CHECK = (
     r"(?:Invalid|Unsupported|Missing|Duplicate|Incorrect|Conflicting) |.{1,200} must be (?:specified|set)"
 )
@@ -109,11 +98,15 @@ def read(summary: str, text: str, situation: Situation) -> Meaning | None:
         return Meaning("cloud_api_error", "no_answer", certain=False)
     if fault and (fault.certain or answer is None):
         return fault
-    if (answer is None or not answer.is_plain) and (found := first_that_fits(_WAITS + _HINTS, text)):
+    if (answer is None or not answer.is_plain) and (found := first_that_fits(_WAITS, text)):
         return found
     if answer:
-        kind = answer.kind or ("failed_state" if _is_outcome(summary, answer.reply) else "refused")
-        return Meaning("cloud_api_error", kind, answer.is_plain, reply=answer.reply)
+        refused = refusal(text, answer)
+        # A provider waits only for a call that was accepted. With a status, it was the poll that failed.
+        is_outcome = answer.status is None and compiled(r"(?i:error:? )?[Ww]aiting (?:for|on) ").match(
+            summary
+        )
+        return refused._replace(kind="failed_state") if is_outcome and not refused.kind else refused
     return _by_situation(summary, situation, calls_an_api)
 
 
@@ -122,11 +115,6 @@ def read_provisioner(text: str) -> Meaning:
     before_output = compiled(r" (?:Output|Error Message): ").split(text, 1)[0]
     found = first_that_fits(_NO_CONNECTION, before_output) if "local-exec" not in text[:20] else None
     return found or first_that_fits(_NO_PROGRAM, before_output) or Meaning("unknown", "provisioner")
-
-
-def _is_outcome(summary: str, reply: Reply) -> bool:
-    """A provider waits only for a call that was accepted. With a status, it was the poll that failed."""
-    return reply.status is None and bool(compiled(r"(?i:error:? )?[Ww]aiting (?:for|on) ").match(summary))
 
 
 def _failed_check(summary: str, text: str) -> Meaning | None:

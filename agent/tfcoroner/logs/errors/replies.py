@@ -1,22 +1,11 @@
-"""A server's answer inside an error: where it begins, to which call, and of what kind it is."""
+"""Finds a server's answer inside an error. That shows who is at fault, and never what would mend it."""
 
+import re
 from typing import NamedTuple
 
-from tfcoroner.logs.facts import Reply
+from tfcoroner.logs.errors.rules import Meaning
 from tfcoroner.logs.syntax.patterns import compiled
 
-# How each SDK reports a call.
-_CALLS = (
-    r"operation error (?P<service>[\w .-]{1,60}): (?P<operation>\w{1,80})",
-    r"when calling the (?P<operation>\w{1,80}) operation",
-    r"not authorized to perform:? (?P<service>[\w-]{1,40}):(?P<operation>\w{1,80})",
-    r"\b(?P<service>\w{1,40})\.\w{0,60}Client#(?P<operation>\w{1,80})",
-    r"performing (?P<operation>[A-Z]\w{1,80}): ",
-    r"https://(?P<service>[a-z]{1,40})\.googleapis\.com",
-    r"(?:providers/|\b)(?P<service>Microsoft\.\w{1,40})/",
-    r"(?:- |, )(?P<operation>[A-Z]\w{1,80})Input\.\w",
-    r"Operation Name: (?P<operation>\w{1,80})",
-)
 _STATUS = (
     r"(?i:status ?_?code\"?[:= ]{1,3}|googleapi: Error |unexpected status |\bstatus[=:] ?|RESPONSE "
     r"|HTTP(?:/[\d.]+| error:?| status:?)? "
@@ -58,59 +47,6 @@ _BY_SDK = r"\d validation error\(s\) found|Invalid input: autorest/validation|Pa
 _EXISTS = ("already exist", "alreadyexist", "alreadyowned", "already owned", "already taken", "alreadytaken",
            "alreadyinuse", "already in use", "duplicate", "existsexception", "is taken", "been taken",
            "cannot re-use a name")  # fmt: skip
-# In order: the first that fits the error's code or words names the kind.
-_KINDS = (
-    (
-        "disabled",
-        r"SERVICE_DISABLED|accessNotConfigured|has not been used in project|MissingSubscriptionRegistration"
-        r"|OptInRequired|not registered to use namespace",
-    ),
-    ("throttling", r"throttl|Too ?Many ?Requests|RequestLimitExceeded|rate ?limit|rate exceeded|SlowDown"),
-    (
-        "quota",
-        r"quota|LimitExceeded|limit exceeded|ResourceExhausted|TooMany[A-Z]"
-        r"|maximum number of (?!attempts)|SkuNotAvailable|RESOURCE_POOL_EXHAUSTED"
-        r"|not have enough resources",
-    ),
-    (
-        "dependency",
-        r"DependencyViolation|DeleteConflict|(?<!Already)InUse|NotEmpty|dependent object|has dependencies"
-        r"|(?<!name that is )(?:is|still|currently) (?:in use|being used)|already being used by",
-    ),
-    ("duplicate", "|".join(_EXISTS)),
-    (
-        "authentication",
-        r"ExpiredToken|InvalidClientTokenId|SignatureDoesNotMatch|Unauthenticated|AuthFailure|^Unauthorized$"
-        r"|InvalidAccessKeyId|UnrecognizedClient|Authentication ?(?:error|failed)|Bad credentials"
-        r"|invalid_grant|(?:invalid|expired) (?:\w+ ){0,2}token|token (?:is |has )?(?:expired|invalid)",
-    ),
-    (
-        "permissions",
-        r"AccessDenied|Unauthori[sz]ed|Authorization(?:Failed|PermissionMismatch|_RequestDenied)"
-        r"|not authorized|Permission ?Denied|is forbidden|Insufficient privileges",
-    ),
-    ("not_found", r"NotFound|NoSuch[A-Z]|no matches for kind|could not find the requested"),
-    (
-        "invalid_parameter",
-        r"Invalid(?:Parameter|Request|Input|Argument)|Validation(?:Error|Exception)|Malformed"
-        r"|validation error|\" is invalid: ",
-    ),
-    ("server_error", r"^(?:Unavailable|Internal)$|InternalError|InternalFailure|ServiceUnavailable"),
-)
-# Some servers answer 500 when they are full, and 404 for what the caller may not see.
-_WHATEVER_THE_STATUS = (
-    ("quota", r"[Oo]ut of (?:host )?capacity|Insufficient\w{0,20}Capacity"),
-    ("hidden", "NotAuthorizedOrNotFound|does not exist or not authorized"),
-)
-# Servers answer 400 to almost anything, so that status has no kind.
-_KIND_OF_STATUS = {
-    401: "authentication",
-    403: "permissions",
-    404: "not_found",
-    409: "conflict",
-    422: "invalid_parameter",
-    429: "throttling",
-}
 # `creating EC2 Instance (i-123): ...`
 ATTEMPT = (
     r"(?i:(?:error:? |(?:\S+ )?(?:failed|unable) to |could ?n[o']t |cannot )?(?:when |while )?"
@@ -121,40 +57,30 @@ ATTEMPT = (
 
 
 class Answer(NamedTuple):
-    reply: Reply
-    kind: str | None
     start: int
     is_plain: bool
     """A status, a code or an SDK's own form shows it. Otherwise only its wording does."""
+    status: str | None
+    code: str | None
 
 
 def find_answer(text: str) -> Answer | None:
-    status, code, relayed, by_sdk = (
-        compiled(sign).search(text) for sign in (_STATUS, _CODE, _RELAYED, _BY_SDK)
-    )
-    signs = [sign for sign in (status, code, relayed, by_sdk) if sign]
-    wording = None if signs else compiled(_OTHER_SIGNS).search(text)
-    if not signs and wording is None:
-        return None
-    call: dict[str, str] = {}
-    for pattern in _CALLS:
-        if named := compiled(pattern).search(text):
-            call = named.groupdict() | call
-    reply = Reply(
-        service=call.get("service"),
-        operation=call.get("operation"),
-        status=int(status[status.lastgroup]) if status and status.lastgroup else None,
-        code=code[code.lastgroup] if code and code.lastgroup else None,
-        by_sdk=bool(by_sdk and not status),
-    )
-    start = wording.start() if wording else min(sign.start() for sign in signs)
-    # What was attempted names the resource, and a resource may be called anything.
-    attempt_end = text.find(": ", 0, start) if compiled(ATTEMPT).match(text) else -1
-    return Answer(reply, _kind(text[attempt_end + 1 :].lstrip(), reply), start, is_plain=bool(signs))
+    status, code, *others = (compiled(sign).search(text) for sign in (_STATUS, _CODE, _RELAYED, _BY_SDK))
+    plain = [sign for sign in (status, code, *others) if sign]
+    first = min(plain, key=lambda sign: sign.start()) if plain else compiled(_OTHER_SIGNS).search(text)
+    return Answer(first.start(), bool(plain), _value(status), _value(code)) if first else None
 
 
 def says_it_exists(text: str) -> bool:
     return any(map(text.lower().__contains__, _EXISTS))
+
+
+def refusal(text: str, answer: Answer) -> Meaning:
+    """Reads an error that a server's answer caused."""
+    # What was attempted names the resource, and a resource may be called anything.
+    attempt_end = text.find(": ", 0, answer.start) if compiled(ATTEMPT).match(text) else -1
+    kind = "duplicate" if says_it_exists(text[attempt_end + 1 :]) else None
+    return Meaning("cloud_api_error", kind, answer.is_plain, answer.code or answer.status)
 
 
 def holds_a_reply(text: str) -> bool:
@@ -162,18 +88,5 @@ def holds_a_reply(text: str) -> bool:
     return answer is not None and answer.is_plain
 
 
-def _kind(said: str, reply: Reply) -> str | None:
-    if plain := next((kind for kind, words in _WHATEVER_THE_STATUS if compiled(words).search(said)), None):
-        return plain
-    by_code = _kind_named(reply.code or "")
-    # Vague codes such as InvalidParameterValue are also used for duplicates and quotas.
-    if by_code and by_code != "invalid_parameter":
-        return by_code
-    if (reply.status or 0) >= 500:
-        return "server_error"
-    by_words, by_status = _kind_named(said), _KIND_OF_STATUS.get(reply.status or 0)
-    return by_status if by_words == "permissions" and reply.status == 401 else by_words or by_status
-
-
-def _kind_named(text: str) -> str | None:
-    return next((kind for kind, pattern in _KINDS if compiled(f"(?i){pattern}").search(text)), None)
+def _value(sign: re.Match[str] | None) -> str | None:
+    return sign[sign.lastgroup] if sign and sign.lastgroup else None

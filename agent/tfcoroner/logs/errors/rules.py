@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from tfcoroner.logs.facts import Reply
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.model.verdict import Cause
 
@@ -14,8 +13,6 @@ class Meaning(NamedTuple):
     kind: str | None = None
     certain: bool = True
     detail: str | None = None
-    obstacle: str | None = None
-    reply: Reply | None = None
 
 
 class Rule(NamedTuple):

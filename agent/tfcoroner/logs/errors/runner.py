@@ -17,7 +17,7 @@ _UNREACHABLE = ("no such host", "connection refused", "i/o timeout", "network is
                 "no route to host", "connection reset by peer", "connection timed out", "operation timed out",
                 "server misbehaving", "emporary failure in name resolution")  # fmt: skip
 # HTTP keeps these statuses for what stands between a client and its server.
-_FROM_A_PROXY = (407, 511)
+_FROM_A_PROXY = ("407", "511")
 
 
 def _fault(kind: str, *alternatives: str, after: str = "") -> Rule:
@@ -35,15 +35,12 @@ _NO_CREDENTIALS = (
 _FAULTS = (
     _fault("disk", *_DISK_FULL, after=_ON_A_FILE),
     _fault("busy_file", "text file busy"),
-    # A client that was given no address falls back on this one.
-    _fault("no_cluster", r'"?http://localhost(?::8080)?/(?:api|version)\S{0,1000}: dial tcp',
-           "no configuration has been provided", "no client config"),
     _fault("proxy", "Proxy Authentication Required"),
     _fault("certificate", r"x509: [a-z ]{1,60}", "SSL certificate problem"),
     _fault("network", *_UNREACHABLE, after=r"\b(?:dial|read|write|proxyconnect) (?:tcp|udp)[46]?\b.{0,300}?"),
     _fault("network", "TLS handshake timeout", r"Client\.Timeout exceeded", "Could not resolve host",
            r"\b(?:dial|read|write) (?:tcp|udp)\b"),
-    _fault("socket", r"dial unix \S{1,300}: connect: [a-z ]{1,40}", "Cannot connect to the Docker daemon"),
+    _fault("network", r"dial unix \S{1,300}: connect: [a-z ]{1,40}", "Cannot connect to the Docker daemon"),
     _fault("missing_program", r"executable (?:file|[\w.-]{1,60}) not found", "git must be available"),
     _fault("limits", "too many open files", "cannot allocate memory", "resource temporarily unavailable",
            after=rf"(?:{_ON_A_FILE}|\b(?:socket|pipe2?): )"),
@@ -53,26 +50,20 @@ _FAULTS = (
            after=_ON_A_FILE),
     _fault("credentials", "cannot be assumed", "Cannot assume IAM Role", r"AADSTS\d+",
            "building (?:AzureRM Client|ARM Config)", "asked for the client to provide credentials",
-           "invalid_grant", "cannot configure default credentials"),
+           "invalid_grant", "cannot configure default credentials", "no configuration has been provided",
+           "no client config"),
     # Without the call that met them, these words may have come from anywhere.
     likely(_fault("disk", *_DISK_FULL)),
     likely(_fault("network", *_UNREACHABLE, "failed to request discovery document", "cluster unreachable")),
     likely(_fault("network", "(?:unexpected )?EOF", "context deadline exceeded",
                   r"(?:http2|net/http|tls|proxyconnect tcp|remote error): [\w :]{1,60}", after=REQUEST)),
     likely(_fault("limits", "too many open files", "cannot allocate memory")),
-    likely(_fault("credentials",
-                  r"(?:[Ff]ailed|[Uu]nable) to (?:perform initial )?(?:log ?in|authenticate)\b",
-                  "[Aa]uthentication failed", "(?:token|session) (?:is|has) expired", "getting credentials: ",
-                  "default auth: ", "oauth2: cannot fetch token",
-                  r"Permission denied \(publickey", "could not read (?:Username|Password)",
-                  "Host key verification failed",
-                  r"(?:[Nn]o|[Ii]nvalid|[Mm]issing) (?:\w{1,20} ){0,2}(?i:token|credentials|API key)\b")),
 )  # fmt: skip
 
 
 def runner_fault(text: str, answer: Answer | None) -> Meaning | None:
     """`answer` is the server's, if the text holds one."""
-    if answer and answer.reply.status in _FROM_A_PROXY:
+    if answer and answer.status in _FROM_A_PROXY:
         return Meaning("environment_error", "proxy")
     if answer is None or not answer.is_plain:
         return first_that_fits(_NO_CREDENTIALS + _FAULTS, text)

@@ -16,6 +16,8 @@ MAX_WRAPPINGS = 12
 _ADDRESS_FIRST = (
     r"(?:Warnings: \[.{0,500}?\]\. Errors: \[|(?:[\w.\[\]\"-]{1,300}\.[\w.\[\]\"-]{1,300}: ){1,2})"
 )
+# A controller gets core's error from its own runner process, and gRPC gives such an error one of these codes.
+_RELAYED_BY_GRPC = r".{0,300}?rpc error: code = (?:Internal|Unknown) desc = "
 
 
 class Voice(NamedTuple):
@@ -61,7 +63,8 @@ def _is_cores_under_an_address(heading: Heading, body: str) -> bool:
 
 def _core_behind_a_wrapper(summary: str, body: str) -> Voice:
     """Go programs report an error as `what I did: what it said`, so core's heading may be any part."""
-    start = 0
+    start = relay.end() if (relay := compiled(_RELAYED_BY_GRPC).match(summary)) else 0
+    said_from = start
     for _ in range(MAX_WRAPPINGS):
         part, colon, _ = summary[start:].partition(": ")
         heading = find_heading(summary[start:]) or find_heading(part)
@@ -70,7 +73,7 @@ def _core_behind_a_wrapper(summary: str, body: str) -> Voice:
             is_quoted = heading.cause in ("vanished", "start_failure") and not _names_a_plugin(summary + body)
             return Voice(None) if is_quoted else Voice("core", heading, start)
         start += len(part) + 2
-        if not colon or holds_a_reply(summary[:start]):
+        if not colon or holds_a_reply(summary[said_from:start]):
             break
     return Voice(None)
 

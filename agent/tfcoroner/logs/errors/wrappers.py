@@ -7,7 +7,7 @@
 Most of what a wrapper reports only follows from core's failure, so these count when core printed no error.
 """
 
-from tfcoroner.logs.errors.replies import find_answer
+from tfcoroner.logs.errors.replies import find_answer, refusal
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, likely
 from tfcoroner.logs.errors.runner import runner_fault
 from tfcoroner.logs.facts import Problem, keep
@@ -74,7 +74,7 @@ class WrapperReader:
         if meaning is None:
             return False
         problem = Problem(cause="unknown", speaker="wrapper", summary=text, reason=text, evidence=[evidence])
-        problem.cause, problem.kind, problem.certain, problem.detail, _, problem.reply = meaning
+        problem.cause, problem.kind, problem.certain, problem.detail = meaning
         if place := compiled(_PLACE).match(text):
             problem.place, problem.reason = f"{place['file']} line {place['line']}", text[place.end() :]
         keep(self._problems, problem)
@@ -87,5 +87,5 @@ def _carried(text: str) -> Meaning:
     if fault := first_that_fits(_NOT_RUN, text) or runner_fault(text, answer):
         return fault._replace(certain=False)
     if answer and answer.is_plain:
-        return Meaning("cloud_api_error", answer.kind or "refused", certain=False, reply=answer.reply)
+        return refusal(text, answer)._replace(certain=False)
     return Meaning("unknown", "wrapper")

@@ -82,7 +82,8 @@ class CrashReader:
         if reader is None or reader.is_foreign:
             return
         if trace := reader.finish():
-            keep(self._facts.crashes.traces, trace)
+            crashes = self._facts.crashes
+            keep(crashes.of_wrapper if trace.wrapper else crashes.traces, trace)
         elif reader.role == "provider" and reader.evidence:
             self._no_trace(reader.provider, reader.evidence[0])
 

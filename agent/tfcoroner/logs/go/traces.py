@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tfcoroner.logs.go.trace_start import STARTS
 from tfcoroner.logs.syntax.lines import whole_words
 from tfcoroner.model.go_code import CORE_CODE, CORE_MODULE, is_providers, is_standard, telling_position
+from tfcoroner.model.programs import wrapper_of_function
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Call, Evidence, Frame, Panic, Role
 
@@ -58,7 +59,7 @@ _SERVES_PROVIDER = re.compile(
 )
 _PROVIDER_MODULE = re.compile(r"terraform-provider-([A-Za-z0-9-]+)[/.@]")
 # These link some of core's packages.
-_WRAPPER = re.compile(r"github\.com/(?:gruntwork-io|runatlantis|terraform-linters|terraform-docs)/")
+_OTHER_TOOL = re.compile(r"github\.com/(?:gruntwork-io|terraform-linters|terraform-docs)/")
 
 
 class Trace(Struct, kw_only=True):
@@ -68,6 +69,8 @@ class Trace(Struct, kw_only=True):
     role: Role | None = None
     """None when neither a heading nor the frames say whose it is."""
     provider: ProviderId | None = None
+    wrapper: str | None = None
+    """The name of the program around core, if the trace is that program's."""
     frames: list[Frame] = []
     """The stack that failed, innermost first."""
     cut_short: bool = False
@@ -133,6 +136,7 @@ class TraceReader:
         self._whole = False
         self._awaits_location = False
         self._signs: set[str] = set()
+        self._wrapper: str | None = None
 
     @property
     def has_stack(self) -> bool:
@@ -213,6 +217,7 @@ class TraceReader:
 
     def _note(self, function: str) -> None:
         self._signs |= _signs_of(function)
+        self._wrapper = self._wrapper or wrapper_of_function(function)
 
     def guess_role(self) -> Role | None:
         if self.role:
@@ -220,7 +225,7 @@ class TraceReader:
         # Old providers link core's packages, and old cores link providers'.
         if "handler" in self._signs:
             return "core"
-        if "wrapper" in self._signs:
+        if self._wrapper or "tool" in self._signs:
             return None
         if "serves" in self._signs:
             return "provider"
@@ -236,7 +241,7 @@ class TraceReader:
         if self.is_beside_banner or self.guess_role():
             return False
         if self.has_stack:
-            return bool(self._signs & {"other", "wrapper"})
+            return "test" in self._signs if self._wrapper else bool(self._signs & {"main", "test", "tool"})
         message = self._message or ""
         return not (_MEMORY.search(message) or _kind(message))
 
@@ -264,6 +269,7 @@ class TraceReader:
             kind=kind,
             role=role,
             provider=provider,
+            wrapper=None if role else self._wrapper,
             frames=self._frames,
             cut_short=not self._whole,
             headless=headless and not self.evidence,
@@ -293,8 +299,9 @@ def _signs_of(function: str) -> frozenset[str]:
         "serves": _SERVES_PROVIDER.search(function),
         "only_core": _ONLY_IN_CORE.match(function),
         "core": CORE_CODE.match(function),
-        "wrapper": _WRAPPER.match(function),
-        "other": function.startswith(("main.", "testing.")),
+        "tool": _OTHER_TOOL.match(function),
+        "main": function.startswith("main."),
+        "test": function.startswith("testing."),
     }
     return frozenset(sign for sign, found in signs.items() if found)
 

@@ -5,6 +5,7 @@ import signal
 
 from tfcoroner.logs.facts import Ending
 from tfcoroner.logs.syntax.names import role_of_name
+from tfcoroner.model.programs import WRAPPERS
 from tfcoroner.model.verdict import Evidence
 
 # The words of Go and of the shells for each signal.
@@ -82,9 +83,10 @@ def read_ending(text: str, evidence: Evidence, last_command: str | None = None) 
     # A shim named `terraform` runs "$BINARY" "$@".
     is_shim = command is not None and "$" in command and runs_core(facts.get("script") or "")
     names_core = command is not None and (is_shim or runs_core(command))
-    if command and not names_core and not re.search(r"terragrunt|\$|\.sh\b|make\b", command):
+    wrapper = None if names_core else next((one for one in WRAPPERS if one.lower() in _words(command)), None)
+    if command and not (names_core or wrapper or re.search(r"terragrunt|\$|\.sh\b|make\b", command)):
         return None
-    ending = Ending(names_core=names_core, evidence=evidence)
+    ending = Ending(names_core=names_core, wrapper=wrapper, evidence=evidence)
     ending.pid = int(facts["pid"]) if facts.get("pid") and names_core else None
     ending.signal = facts.get("name") or SIGNALS.get((facts.get("word") or "").lower())
     if facts.get("code") in ("-1", "null"):
@@ -95,8 +97,12 @@ def read_ending(text: str, evidence: Evidence, last_command: str | None = None) 
 
 
 def runs_core(command: str) -> bool:
-    words = _WORDS.findall(command[:500].partition(" in ")[0])
-    return any(role_of_name(word.lower()) == "core" for word in words[:8])
+    return any(role_of_name(word) == "core" for word in _words(command))
+
+
+def _words(command: str | None) -> list[str]:
+    """The first words of a command, without their folders. One of them names its program."""
+    return _WORDS.findall((command or "")[:500].partition(" in ")[0].lower())[:8]
 
 
 def fatal_signal(ending: Ending) -> str | None:

@@ -3,7 +3,7 @@
 import re
 
 from tfcoroner.logs.facts import MAX_ITEMS, Ending, Prompt, Stops, keep
-from tfcoroner.logs.terraform.endings import read_ending
+from tfcoroner.logs.terraform.endings import UNNAMED_SIGNAL, read_ending
 from tfcoroner.logs.terraform.notices import read_notice
 from tfcoroner.model.verdict import Evidence
 
@@ -16,6 +16,11 @@ _INVOKED = re.compile(
     r'\* Failed to execute "(?P<command>.{1,1000})" in |(?P<tool>terraform|tofu) invocation failed'
 )
 _PROMPT = re.compile(r"var\.(?P<variable>[\w-]{1,200})$|Enter a value:$")
+# setup-terraform and setup-opentofu put a Node script in core's place, under core's name.
+_NULL_ERROR = re.compile(
+    r"TypeError: Cannot read propert(?:ies of null \(reading 'toString|y 'toString' of null)"
+)
+_IN_NODE_WRAPPER = re.compile(r"at .{0,500}[/\\](?:terraform|tofu):\d+:\d+")
 
 
 class StopReader:
@@ -25,6 +30,7 @@ class StopReader:
         self._stops = stops
         self.command: str | None = None
         """The command whose end a wrapper reports next."""
+        self._null_error: Evidence | None = None
         self._asked_for: tuple[str, int] | None = None
 
     def read_stop(self, evidence: Evidence) -> bool:
@@ -46,13 +52,20 @@ class StopReader:
         return invoked is not None
 
     def read_ending(self, evidence: Evidence, *, may_be_quoted: bool) -> Ending | None:
-        ending = read_ending(evidence.text, evidence, self.command)
+        ending = self._read_node_error(evidence) or read_ending(evidence.text, evidence, self.command)
         if ending is None or (may_be_quoted and ending.signal and not ending.names_core):
             return None
         self.command = None
         if ending.exit_code != 0:
             self._stops.endings[MAX_ITEMS - 1 :] = [ending]
         return ending
+
+    def _read_node_error(self, evidence: Evidence) -> Ending | None:
+        """Node gives a process that a signal ended the status null, on which a wrapper of core then fails."""
+        error, self._null_error = self._null_error, evidence if _NULL_ERROR.search(evidence.text) else None
+        if error and _IN_NODE_WRAPPER.match(evidence.text):
+            return Ending(names_core=True, signal=UNNAMED_SIGNAL, evidence=error)
+        return None
 
     def read_prompt(self, evidence: Evidence, number: int) -> None:
         """A variable's description stands between its name and the question."""

@@ -1,4 +1,4 @@
-"""A verdict for a person at a terminal: the answer first, on one screen."""
+"""A verdict for a person at a terminal: what happened and what to do come first, and then the proof."""
 
 import os
 import textwrap
@@ -46,6 +46,15 @@ def render_verdict(verdict: Verdict, *, colour: bool) -> str:
 
     cause_style = {"none": _GREEN, "unknown": _YELLOW}.get(verdict.cause, _RED)
     lines = [paint(row, _BOLD) for row in _wrap(verdict.summary, WIDTH)]
+    # What must be mended before the job runs again comes first.
+    steps = section("Hazards", [f"- {one.text}" for one in _hazards_beyond_the_steps(verdict)], _YELLOW)
+    if recovery := verdict.recovery:
+        first, rest = first_steps(recovery)
+        steps += section("Recovery", [overview(recovery)], _YELLOW if first else _DIM)
+        steps += [" " * _LABEL_WIDTH + row for row in _step_rows(first, WIDTH - _LABEL_WIDTH)]
+        steps += section("", [rest] if rest else [])
+    steps += section("Next", [f"{number}. {text}" for number, text in enumerate(verdict.advice, 1)], _BOLD)
+    lines += ["", *steps] if steps else []
     lines += ["", paint("Cause".ljust(_LABEL_WIDTH), _DIM) + paint(verdict.cause, cause_style)]
     lines[-1] += f" (layer: {verdict.layer})" if verdict.layer else ""
     if verdict.certainty:
@@ -61,17 +70,12 @@ def render_verdict(verdict: Verdict, *, colour: bool) -> str:
         lines += section(
             "Folded", [f"{verdict.collateral_errors} errors that only say that a plugin was lost"]
         )
+    lines += section("Errors", _error_items(verdict))
+    lines += section(
+        "Last said", [line.text for line in verdict.last_words] if verdict.last_words[1:] else []
+    )
     lines += section("Evidence", _first([_quote(item) for item in verdict.evidence], 4))
     lines += section("Missing", [f"{item.what}: {item.why}" for item in verdict.missing])
-    lines += section(
-        "Hazards", [f"- {hazard.text}" for hazard in _hazards_beyond_the_steps(verdict)], _YELLOW
-    )
-    lines += section("Next", [f"{number}. {text}" for number, text in enumerate(verdict.advice, 1)], _BOLD)
-    if recovery := verdict.recovery:
-        steps, rest = first_steps(recovery)
-        lines += section("Recovery", [overview(recovery)], _YELLOW if steps else _DIM)
-        lines += [" " * _LABEL_WIDTH + row for row in _step_rows(steps, WIDTH - _LABEL_WIDTH)]
-        lines += section("", [rest] if rest else [])
     if isinstance(verdict, VerdictWithUnits):
         others = [f"- {unit.summary}" for unit in verdict.units if unit.summary != verdict.summary]
         lines += section("Also", _first(others, 10))
@@ -97,6 +101,18 @@ def render_recovery(recovery: FullRecovery) -> str:
     verdict, steps = _recovery_paragraphs(recovery)
     # The steps come last, where a long list leaves them on the screen.
     return "\n\n".join("\n".join(rows) for rows in (changes, verdict, steps) if rows)
+
+
+def _error_items(verdict: Verdict) -> list[str]:
+    """Leaves out a lone error that the summary has quoted whole."""
+    errors = verdict.errors
+    if len(errors) == 1 and errors[0].count == 1 and errors[0].text.rstrip(":. ") in verdict.summary:
+        return []
+    return [
+        f"- {': '.join(filter(None, [error.address or error.place, error.text]))}"
+        + f" ({error.count} times)" * (error.count > 1)
+        for error in errors
+    ]
 
 
 def _hazards_beyond_the_steps(verdict: Verdict) -> list[Hazard]:

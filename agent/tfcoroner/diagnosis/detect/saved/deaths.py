@@ -67,6 +67,17 @@ def crashed(logs: Account) -> Detection | None:
     )
 
 
+def wrapper_crashed(logs: Account) -> Detection | None:
+    if (trace := next(iter(logs.all(lambda log: log.crashes.of_wrapper)), None)) is None:
+        return None
+    return Detection(
+        fate=crash_of(trace, None, []),
+        certainty="proven",
+        victim=Victim(role="wrapper", wrapper=trace.wrapper),
+        proof=trace.proof(),
+    )
+
+
 def _best_copy(traces: list[Trace]) -> Trace:
     """The first death. The output and TF_LOG may each hold its trace, and one may hold more of it."""
     first = next((trace for trace in traces if trace.frames or not trace.message.startswith("(")), traces[0])
@@ -147,6 +158,8 @@ def killed(logs: Account) -> Detection | None:
         victim = Victim(pid=ending.pid, signal=fatal_signal(ending), exit_code=ending.exit_code)
         victim.role = "core" if ending.names_core or logs.activity else None
         proven, proof, symptoms = ending.names_core and ending.signal is not None, ending.evidence, []
+        if ending.wrapper and ending.signal:
+            victim.role, victim.wrapper, proven = "wrapper", ending.wrapper, True
     elif end := next((end for end in logs.dead_plugins() if end.signal), None):
         if logs.core_refused_a_plugin or (logs.start_failure and end.signal in BAD_BINARY_SIGNALS):
             return None

@@ -10,7 +10,7 @@ from tfcoroner.diagnosis.detect.in_flight import calls_in_logs
 from tfcoroner.diagnosis.detect.saved import deaths as saved_deaths
 from tfcoroner.diagnosis.detect.saved.aftermath import aftermath
 from tfcoroner.diagnosis.detect.saved.kills import distinct_kills, match_kill
-from tfcoroner.diagnosis.detect.shared import add_plan
+from tfcoroner.diagnosis.detect.shared import add_plan, errors_of
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import Problem, RunFacts
 from tfcoroner.logs.syntax.lines import MAX_LINE
@@ -41,6 +41,7 @@ def detect(facts: Sequence[RunFacts], not_captured: Sequence[Missing] = ()) -> D
         or saved_deaths.killed(logs)
         or saved_deaths.failed_to_start(logs)
         or saved_deaths.vanished(logs)
+        or saved_deaths.wrapper_crashed(logs)
         or _failed(logs, logs.problems)
         or _prompted(logs)
         or _failed(logs, logs.wrappers_problems)
@@ -54,6 +55,7 @@ def detect(facts: Sequence[RunFacts], not_captured: Sequence[Missing] = ()) -> D
         found.in_flight = calls_in_logs(logs)
     found.oom_kills = [record.kill for record in kills if not record.is_candidate]
     found.collateral_errors = sum(log.errors.collateral_count for log in logs.parts)
+    found.errors = errors_of(found, logs)
     found.aftermath = aftermath(found, logs)
     found.gaps += [
         Gap("long_lines", (log.long_lines, log.file, MAX_LINE // 1024))

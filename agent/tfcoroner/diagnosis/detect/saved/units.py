@@ -48,4 +48,4 @@ def _without_errors(log: RunFacts, *, stops: bool) -> RunFacts:
 
 
 def _has_errors(log: RunFacts) -> bool:
-    return bool(log.errors.printed or log.errors.of_wrapper or log.crashes.traces)
+    return bool(log.errors.printed or log.errors.of_wrapper or log.crashes.traces or log.crashes.of_wrapper)
