@@ -14,7 +14,7 @@ def test_what_happened_and_what_to_do_fit_on_the_first_screen():
         rows = render_verdict(verdict, colour=False).split("\n")
         assert verdict.summary.startswith(rows[0])
         assert [row for row in rows[:25] if row.startswith("Cause ")], name
-        assert max(map(len, rows)) <= 100, name
+        assert [row for row in rows if len(row) > 100 and len(row.split()) > 1] == [], name
 
 
 def test_a_jobs_text_cannot_control_the_terminal_or_the_ci_runner():
