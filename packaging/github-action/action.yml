@@ -8,6 +8,12 @@ inputs:
   working-directory:
     description: Where to run it.
     default: .
+  guard:
+    description: >-
+      Makes Terraform save its state and free its lock before it is killed. With `cancel` it does so when
+      the job is cancelled, with `memory` when memory is about to run out, with `true` in both cases, and
+      with `false` in neither.
+    default: cancel
   tf-log:
     description: With `false`, TF_LOG is left off when the job has not set it.
     default: "true"
@@ -82,6 +88,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         INPUT_RUN: ${{ inputs.run }}
+        INPUT_GUARD: ${{ inputs.guard }}
         INPUT_TF_LOG: ${{ inputs.tf-log }}
         INPUT_WARN: ${{ inputs.warn }}
         INPUT_DEADLINE: ${{ inputs.deadline }}
@@ -96,11 +103,21 @@ runs:
         printf '%s\n' "$INPUT_RUN" >"$script"
         command=(bash --noprofile --norc -eo pipefail "$script")
         options=(--bundle-dir "$INPUT_BUNDLE_DIR")
+        case ${INPUT_GUARD,,} in
+          cancel | memory) options+=("--guard=${INPUT_GUARD,,}") ;;
+          "") options+=(--guard=cancel) ;;
+          true | all) options+=(--guard) ;;
+          false) ;;
+          *)
+            echo "::error title=tfcoroner::The input 'guard' must be cancel, memory, true or false."
+            exit 2
+            ;;
+        esac
         [ "${INPUT_TF_LOG,,}" = false ] && options+=(--no-tf-log)
         [ "${INPUT_WARN,,}" = false ] || options+=(--warn)
         [ -n "$INPUT_DEADLINE" ] && options+=(--deadline "$INPUT_DEADLINE")
         # Any value left in the environment would be redacted from the verdict.
-        unset INPUT_RUN INPUT_TF_LOG INPUT_WARN INPUT_DEADLINE INPUT_BUNDLE_DIR
+        unset INPUT_RUN INPUT_GUARD INPUT_TF_LOG INPUT_WARN INPUT_DEADLINE INPUT_BUNDLE_DIR
         tfcoroner=$RUNNER_TEMP/tfcoroner/bin/tfcoroner
         [ -x "$tfcoroner" ] && command=("$tfcoroner" run "${options[@]}" -- "${command[@]}")
         # The runner cancels a step by signalling this very process.

@@ -11,6 +11,21 @@ from tests.support import toolchain
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 ACT = "-P ubuntu-latest=-self-hosted --no-cache-server --container-daemon-socket - --action-offline-mode"
+# There is no network to install from.
+INSTALLED = {"run": f'ln -s {sys.prefix} "$RUNNER_TEMP/tfcoroner"'}
+# act itself cancels with SIGKILL, so this sends the step's process the SIGINT that GitHub's runner would.
+CANCELS_ITS_STEP = """
+resource "random_uuid" "done" {}
+resource "terraform_data" "slow" {
+  depends_on = [random_uuid.done]
+  provisioner "local-exec" { command = "kill -INT $STEP; exec sleep 600" }
+}
+"""
+
+
+def local_action(folder):
+    shutil.copytree(PROJECT / "packaging/github-action", folder / "action/packaging/github-action")
+    return f"--local-repository=OWNER/tfcoroner@REF={folder}/action"
 
 
 def workflow(runner, steps, *options):
@@ -22,7 +37,6 @@ def workflow(runner, steps, *options):
 
 
 def test_the_action_annotates_the_failure_and_keeps_the_bundle(runner, tmp_path):
-    shutil.copytree(PROJECT / "packaging/github-action", tmp_path / "action/packaging/github-action")
     uploader = {
         "inputs": {name: {} for name in ("name", "path", "if-no-files-found")},
         "runs": {
@@ -32,17 +46,25 @@ def test_the_action_annotates_the_failure_and_keeps_the_bundle(runner, tmp_path)
     }
     (tmp_path / "uploader").mkdir()
     (tmp_path / "uploader/action.yml").write_text(yaml.safe_dump(uploader))
-    # There is no network to install from.
-    installed = {"run": f'ln -s {sys.prefix} "$RUNNER_TEMP/tfcoroner"'}
     status, log = workflow(
         runner,
-        [installed, *yaml.safe_load(recipe("GitHub Actions", "uses: OWNER"))],
-        f"--local-repository=OWNER/tfcoroner@REF={tmp_path}/action",
+        [INSTALLED, *yaml.safe_load(recipe("GitHub Actions", "uses: OWNER"))],
+        local_action(tmp_path),
         f"--local-repository=actions/upload-artifact@v4={tmp_path}/uploader",
     )
     assert (status, "::error title=tfcoroner - Panic::" in log) == (1, True), log
     (bundle,) = (tmp_path / "artifact").iterdir()
     assert f"| Incident {bundle.name.removesuffix('.tar.gz')}" in log
+
+
+def test_the_action_guards_against_a_cancel_by_default(runner, tmp_path):
+    (runner.checkout / "main.tf").write_text(CANCELS_ITS_STEP)
+    script = "STEP=$PPID terraform apply -auto-approve | tee log || true\necho went $((1 + 1))"
+    action = {"uses": "OWNER/tfcoroner/packaging/github-action@REF", "with": {"run": script}}
+    look = {"if": "always()", "run": "terraform state list | sed 's/^/saved /'; ls -A | sed 's/^/left /'"}
+    status, log = workflow(runner, [INSTALLED, action, look], local_action(tmp_path))
+    assert (status, log.count("Interrupt received"), "saved random_uuid.done" in log) == (1, 1, True), log
+    assert ("left log" in log, "lock.info" in log, "went 2" in log) == (True, False, False), log
 
 
 def test_a_last_step_and_the_hook_are_told_and_the_next_job_is_not(runner, daemon):

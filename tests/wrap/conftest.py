@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.backend import remote_backend
 from tests.support.daemon import HOST_SAFE, TFCORONER
 from tests.support.users import as_ordinary_user
 from tests.wrap.jobs import Job
@@ -16,3 +17,9 @@ def job(public, tmp_path, request):
 @pytest.fixture
 def wrapper(tmp_path):
     return *TFCORONER, "run", *HOST_SAFE, "--state-dir", str(tmp_path / "state"), "--"
+
+
+@pytest.fixture
+def backend():
+    with remote_backend() as server:
+        yield server

@@ -23,8 +23,14 @@ both_ways = pytest.mark.parametrize("job", ["ordinary", "privileged"], indirect=
 
 def patched(wrapper, code):
     """The wrapper, with `code` run in it first."""
-    imports = "import os, signal, time; from tfcoroner.wrap.relay import main as relay, signals"
+    imports = "import os, signal, time; from tfcoroner.wrap.relay import main as relay, witness"
     return sys.executable, "-c", f"{imports}\n{code}\nfrom tfcoroner.cli import main; main()", *wrapper[1:]
+
+
+def witnesses_of(job):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return [child for child in psutil.Process(job.pid).children() if child.name() == "signal-witness"]
+    return []
 
 
 def terragrunt_apply(folder, units):

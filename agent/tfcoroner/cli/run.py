@@ -71,6 +71,12 @@ class _RunCommand(click.Command):
     metavar="[=cancel|memory]",
     help="Make Terraform save its state and free its lock before a cancel or an OOM kill ends it.",
 )
+@click.option(
+    "--grace",
+    metavar="DURATION",
+    callback=_duration,
+    help="For --guard: the time from a cancel to the SIGKILL.  [default: 10s; 10m in GitLab's shell]",
+)
 @click.option("--warn", is_flag=True, help="Print a warning when a run stalls, or memory is 85% full.")
 @click.option("--config", metavar="FILE", help="Settings file.  [default: /etc/tfcoroner/config.toml]")
 @click.option("--state-dir", metavar="DIR", help="Where incidents are kept.")
@@ -81,6 +87,7 @@ def command(
     no_tf_log: bool,
     deadline: float | None,
     guard: tuple[str, ...],
+    grace: float | None,
     warn: bool,
     config: str | None,
     state_dir: str | None,
@@ -114,6 +121,7 @@ def command(
         deadline=deadline,
         guards_cancels="all" in guard or "cancel" in guard,
         guards_memory="all" in guard or "memory" in guard,
+        grace=grace,
         warn=warn,
     )
     run(list(argv), options)

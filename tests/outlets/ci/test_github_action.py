@@ -46,6 +46,7 @@ def install_step(folder, tarball=None, sha256="", **environ):
 def run_script(folder, script, **environ):
     inputs = {
         "INPUT_RUN": script,
+        "INPUT_GUARD": "cancel",
         "INPUT_TF_LOG": "true",
         "INPUT_WARN": "true",
         "INPUT_DEADLINE": "",
@@ -141,6 +142,19 @@ def test_the_jobs_python_settings_do_not_reach_tfcoroner(installed):
     (installed / "click.py").write_text("raise SystemExit(9)")
     result = run_script(installed, "echo $PYTHONHOME", PYTHONPATH=str(installed), PYTHONHOME="/absent")
     assert (result.returncode, result.stdout, result.stderr) == (0, "/absent\n", "")
+
+
+@pytest.mark.parametrize(
+    ("guard", "options"), [("cancel", ["--guard=cancel"]), ("True", ["--guard"]), ("false", [])]
+)
+def test_the_input_chooses_the_guard(installed, guard, options):
+    result = run_script(installed, "cat /proc/$PPID/cmdline\ntrue", INPUT_GUARD=guard)
+    assert re.findall(r"--guard[=\w]*", result.stdout) == options
+
+
+def test_a_misspelt_guard_is_an_error(tmp_path):
+    result = run_script(tmp_path, "echo ran", INPUT_GUARD="cancle")
+    assert (result.returncode, result.stdout[:7], "ran" in result.stdout) == (2, "::error", False)
 
 
 @pytest.mark.parametrize("warn", ["true", "false"])

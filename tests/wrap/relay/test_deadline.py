@@ -1,6 +1,5 @@
 """`run --deadline` interrupts each core once, so that the state is saved and the lock is freed."""
 
-import json
 import shlex
 import signal
 import subprocess
@@ -12,16 +11,10 @@ from tests.support import buildbot, toolchain
 from tests.support.backend import remote_backend
 from tests.support.daemon import wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
+from tests.wrap.cancels import ONE_DONE_AND_ONE_SLOW, saved, stand_in_for_core
 from tests.wrap.jobs import patched, terragrunt_apply
 from tfcoroner.cli.run import command as run_command
 
-ONE_DONE_AND_ONE_SLOW = """
-resource "random_uuid" "done" {}
-resource "terraform_data" "slow" {
-  depends_on = [random_uuid.done]
-  provisioner "local-exec" { command = "touch ${abspath(path.root)}/waiting; exec sleep 600" }
-}
-"""
 # The deadline comes at an event, however slow the machine.
 DUE_WHEN_TOLD = """
 from tfcoroner.wrap.relay.deadline import Deadline
@@ -40,23 +33,8 @@ SENT = "was sent one SIGINT"
 
 
 @pytest.fixture
-def backend():
-    with remote_backend() as server:
-        yield server
-
-
-@pytest.fixture
 def due_when_told(wrapper):
     return patched((*wrapper[:-1], "--deadline", "0.01s", "--"), DUE_WHEN_TOLD)
-
-
-def saved(backend):
-    return [resource["name"] for resource in json.loads(backend.state or "{}").get("resources", [])]
-
-
-def stand_in_for_core(folder):
-    (folder / "terraform").symlink_to("/bin/bash")
-    return str(folder / "terraform")
 
 
 @pytest.mark.parametrize(

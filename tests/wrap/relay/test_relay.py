@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.daemon import wait_for, wait_for_text
 from tests.support.workspace import APPLY, HEALTHY, Workspace
-from tests.wrap.jobs import patched
+from tests.wrap.jobs import patched, witnesses_of
 
 COUNTS_SIGNALS = """
 import signal
@@ -105,7 +105,7 @@ def test_the_command_runs_once_when_there_is_no_room_for_the_relay(wrapper, limi
 def test_a_signal_arrives_exactly_once(wrapper, send, number):
     if send is as_timeout_does:
         # On a busy machine, this test can lose the processor between its two signals.
-        wrapper = patched(wrapper, "signals.WITNESS_SECONDS = 2")
+        wrapper = patched(wrapper, "witness.WITNESS_SECONDS = 2")
     command = [*wrapper, sys.executable, "-Sc", COUNTS_SIGNALS]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as job:
         job.stdout.readline()
@@ -114,6 +114,31 @@ def test_a_signal_arrives_exactly_once(wrapper, send, number):
         # The relay takes the lowest signal first, so a repeat would come before this one.
         job.send_signal(signal.SIGRTMIN)
         assert (job.stdout.read(), job.wait()) == ("", 0)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_an_interrupt_is_not_repeated_when_the_witness_is_lost(wrapper, blow):
+    command = [*wrapper, sys.executable, "-Sc", COUNTS_SIGNALS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as job:
+        job.stdout.readline()
+        wait_for(lambda: witnesses_of(job))[0].send_signal(blow)
+        os.killpg(job.pid, signal.SIGINT)
+        assert job.stdout.readline() == "2\n"
+        job.send_signal(signal.SIGRTMIN)
+        assert (job.stdout.read(), job.wait()) == ("", 0)
+
+
+def test_a_witness_that_is_killed_is_replaced(wrapper):
+    command = [*wrapper, sys.executable, "-Sc", COUNTS_SIGNALS]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as job:
+        job.stdout.readline()
+        [first] = wait_for(lambda: witnesses_of(job))
+        first.kill()
+        wait_for(lambda: set(witnesses_of(job)) - {first})
+        wait_for(lambda: psutil.Process(job.pid).status() == psutil.STATUS_SLEEPING)
+        job.send_signal(signal.SIGINT)
+        assert job.stdout.readline() == "2\n"
+        job.send_signal(signal.SIGRTMIN)
 
 
 def test_a_cancel_just_before_the_command_starts_is_not_lost(wrapper):

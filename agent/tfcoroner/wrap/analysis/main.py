@@ -1,8 +1,10 @@
 """Watches the command's descendants, and reports their deaths once it has ended."""
 
+import contextlib
 import logging
 import os
 import select
+import signal
 import socket
 import time
 from pathlib import Path
@@ -11,9 +13,9 @@ from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
 from tfcoroner.host import cgroups
-from tfcoroner.model.events import Exit, Signal
+from tfcoroner.model.events import Exit
 from tfcoroner.model.programs import base_name, tool_named
-from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot, StopAction
+from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot
 from tfcoroner.model.sources import EBPF, KMSG, PROC_EVENTS, RUN
 from tfcoroner.recording.faults import contained
 from tfcoroner.recording.watcher import Watcher
@@ -25,6 +27,7 @@ from tfcoroner.wrap.analysis.attribution import Attribution, last_seen
 from tfcoroner.wrap.analysis.collector import Collector
 from tfcoroner.wrap.analysis.command_machine import CommandMachine, is_the_command
 from tfcoroner.wrap.analysis.report import report
+from tfcoroner.wrap.analysis.stops import Stops
 from tfcoroner.wrap.relay import private_log
 from tfcoroner.wrap.relay.command import say
 from tfcoroner.wrap.relay.handover import Action, Cancel, Ending, Launch, Options, Piece, receive
@@ -36,8 +39,7 @@ GIVE_SECONDS = 0.05
 MAX_WAITING_BYTES = 1 << 20
 SAMPLE_SECONDS = 0.25
 SETTLE_SECONDS = 25.0
-NOTICED_WITHIN_SECONDS = 0.5
-"""A signal to the group can end a run before the relay has woken to it."""
+RELAY_DEATH_SECONDS = 1.0
 STARTED_LATE = "started a moment after the command"
 LOG_TAKEN = (
     "the command set its own TF_LOG, and that log went to a private file, which is now deleted."
@@ -60,13 +62,13 @@ def analyse(
         settings = replace(
             settings, without=[*settings.without, EBPF], cgroups=[], sample_seconds=SAMPLE_SECONDS
         )
-        analysis = Analysis(settings, launch, notices)
+        analysis = Analysis(settings, launch, options)
         analysis.lookout.open_memory = memory.open
         if options.warn:
             from tfcoroner.wrap.analysis.warnings import Warnings
 
             analysis.lookout.on_alarm = Warnings(notices.warn).give
-        analysis.conclude(analysis.watch(channel), options)
+        analysis.conclude(analysis.watch(channel))
     except EOFError:
         private_log.remove(launch.private_log)
     except Exception as error:
@@ -81,9 +83,9 @@ def analyse(
 
 
 class Analysis:
-    def __init__(self, settings: Settings, launch: Launch, notices: Notices) -> None:
+    def __init__(self, settings: Settings, launch: Launch, options: Options) -> None:
         self.ending: Ending | None = None
-        self._settings, self._launch, self._notices = settings, launch, notices
+        self._settings, self._launch, self._options = settings, launch, options
         self._collector = Collector()
         self._machine = CommandMachine(settings, launch)
         self._watcher = Watcher(settings, self._machine, self._collector, peaks=False)
@@ -91,7 +93,8 @@ class Analysis:
         self._collector.tracked = self._tracker.runs
         self._attribution = Attribution(lambda run: is_the_command(run.record, launch))
         self._waiting: list[Piece] = []
-        self._actions: list[Action] = []
+        self._relay = settings.under or os.getppid()
+        self._stops = Stops(self._relay)
         self._given_at = self._looked_at = 0.0
 
     def watch(self, channel: socket.socket) -> Ending:
@@ -103,11 +106,11 @@ class Analysis:
         while self.ending is None:
             is_busy = self._waiting or (self._tracker.runs and self._machine.own_files.followed)
             if channel.fileno() in self._watcher.step(GIVE_SECONDS if is_busy else SAMPLE_SECONDS):
-                if isinstance(message := receive(channel), Ending):
+                if isinstance(message := self._receive(channel), Ending):
                     self.ending = message
                 else:
                     self._waiting += [one for one in message if isinstance(one, Piece)]
-                    self._actions += [one for one in message if isinstance(one, Action)]
+                    self._stops.take(message)
             with contained("following the output"):
                 self._give_output()
             if time.monotonic() >= self._looked_at + SAMPLE_SECONDS / 2:
@@ -115,28 +118,49 @@ class Analysis:
         self._watcher.poller.unregister(channel)
         return self.ending
 
-    def conclude(self, ending: Ending, options: Options) -> None:
+    def conclude(self, ending: Ending) -> None:
         stand_in, collector = self._settle(ending), self._collector
         for run in self._tracker.runs.values():
             collector.secrets |= run.secrets
-        for run in collector.runs:
-            _note_actions(run.record, self._actions)
         troubled = [self._last_snapshot(run, ending) for run in collector.troubled]
         if private_log.holds_the_jobs_log(self._launch.private_log):
             say(LOG_TAKEN)
-        bundle_dir = None if options.bundle_dir is None else Path(options.bundle_dir)
+        bundle_dir = None if self._options.bundle_dir is None else Path(self._options.bundle_dir)
         report(troubled, collector.past_runs, stand_in, self._launch, ending, self._settings, bundle_dir)
         # Waiting for them would hold up a job that has been cancelled.
         for run in self._tracker.runs.values():
             if ending.status and run.record.ended is None:
                 say(OUTLIVED.format(run.record.processes[0].pid))
 
+    def _receive(self, channel: socket.socket) -> Ending | list[Piece | Action | Cancel]:
+        """A relay that is killed takes the command with it, and can no longer say so."""
+        try:
+            message: Ending | list[Piece | Action | Cancel] = receive(channel)
+            return message
+        except (EOFError, ConnectionError):
+            # The kernel closes the channel a moment before it gives this process a new parent.
+            until = time.monotonic() + RELAY_DEATH_SECONDS
+            while os.getppid() == self._relay:
+                if time.monotonic() > until:
+                    raise EOFError from None
+                time.sleep(0.01)
+        if self._options.guards_cancels:
+            self._kill_every_run()
+        return Ending(signal.SIGKILL, time.monotonic())
+
+    def _kill_every_run(self) -> None:
+        """The witness kills the command's group, but a program such as `timeout` takes core out of that."""
+        for run in self._tracker.runs.values():
+            for process in filter(self._machine.is_alive, run.alive.values()):
+                with contextlib.suppress(OSError):
+                    os.kill(process.pid, signal.SIGKILL)
+
     def _last_snapshot(self, run: LiveRun, ending: Ending) -> Snapshot:
         """Returns the run's snapshot, with what only `run` knows about it."""
         snapshot = run.snapshot(time.monotonic(), final=True)
         self._machine.versions.fill_in(snapshot)
         return replace(
-            _with_cancel(snapshot, ending.cancel) if ending.cancel else snapshot,
+            self._stops.added_to(snapshot, ending),
             secrets=self._collector.secrets | snapshot.secrets,
             is_heard_whole=snapshot.record.processes[0].pid in self._machine.hearing.cores_heard_whole,
             script_end=ScriptEnd(ending.status, ending.time),
@@ -199,7 +223,7 @@ class Analysis:
         process = ProcessRecord(
             pid=launch.pid,
             start_ticks=int(launch.started * 1e6),
-            parent_pid=os.getppid(),
+            parent_pid=self._relay,
             job_pid=launch.pid,
             role="core",
             comm=name[:15],
@@ -219,27 +243,6 @@ class Analysis:
         run = self._tracker.begin(core, setup, time.monotonic())
         _mark_late(run.record, PROC_EVENTS, KMSG)
         return run
-
-
-def _note_actions(record: RunRecord, actions: list[Action]) -> None:
-    own = {(process.pid, process.start_ticks) for process in record.processes}
-    record.stop_actions = [
-        StopAction(time=one.time, reason=one.reason, number=one.number, pid=one.pid)
-        for one in actions
-        if (one.pid, one.start_ticks) in own
-    ]
-
-
-def _with_cancel(snapshot: Snapshot, cancel: Cancel) -> Snapshot:
-    record = snapshot.record
-    if (
-        not record.processes[0].started
-        <= cancel.time
-        <= (record.ended or cancel.time) + NOTICED_WITHIN_SECONDS
-    ):
-        return snapshot
-    record = replace(record, job_cancelled=min(cancel.time, record.job_cancelled or cancel.time))
-    return replace(snapshot, record=record, wrappers_signal=Signal(pid=os.getppid(), **cancel._asdict()))
 
 
 def _mark_late(record: RunRecord, *sources: str) -> None:

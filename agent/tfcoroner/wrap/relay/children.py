@@ -1,7 +1,6 @@
 """Starts the relay's children: the command, the analysis, and a copier that may outlive it."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import socket
@@ -13,9 +12,7 @@ from tfcoroner.wrap.relay.handover import Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.pump import Pump
-from tfcoroner.wrap.relay.signals import PASSED_ON
-
-_PR_SET_PDEATHSIG = 1
+from tfcoroner.wrap.relay.signals import PASSED_ON, signal_at_parents_death
 
 
 def has_ended(child: int) -> bool:
@@ -34,7 +31,7 @@ def start_command(
     if not (command := os.fork()):
         try:
             # SIGKILL cannot be caught and passed on, so the kernel is asked to.
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            signal_at_parents_death(signal.SIGKILL)
             for pump in pumps:
                 for fd in pump.targets:
                     os.dup2(pump.inlet, fd)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 
-from tfcoroner.wrap.relay.handover import Action, Ending, Launch, Piece, send
+from tfcoroner.wrap.relay.handover import Action, Cancel, Ending, Launch, Piece, send
 
 BACKLOG_BYTES = 8 << 20
 """For each stream. Past it the oldest is dropped, since a run's last words matter most."""
@@ -42,7 +42,7 @@ class Feed:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._backlogs: dict[tuple[int, ...], _Backlog] = {}
-        self._actions: list[Action] = []
+        self._news: list[Action | Cancel] = []
         self._changed = threading.Condition()
         self._ending: Ending | None = None
         self._is_heard = True
@@ -56,10 +56,10 @@ class Feed:
                 self._backlogs.setdefault(piece.targets, _Backlog()).add(piece)
                 self._changed.notify()
 
-    def tell(self, action: Action) -> None:
-        """An action is never dropped."""
+    def tell(self, news: Action | Cancel) -> None:
+        """Unlike output, this is never dropped."""
         with self._changed:
-            self._actions.append(action)
+            self._news.append(news)
             self._changed.notify()
 
     def end(self, ending: Ending) -> None:
@@ -85,13 +85,13 @@ class Feed:
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
 
-    def _next_batch(self) -> list[Piece | Action]:
+    def _next_batch(self) -> list[Piece | Action | Cancel]:
         with self._changed:
             self._changed.wait_for(lambda: self._ending or self._has_backlog())
             batch = [piece for backlog in self._backlogs.values() for piece in backlog.take_batch()]
-            actions, self._actions = self._actions, []
-        return [*actions, *sorted(batch, key=lambda piece: piece.time)]
+            news, self._news = self._news, []
+        return [*news, *sorted(batch, key=lambda piece: piece.time)]
 
     def _has_backlog(self) -> bool:
         with self._changed:
-            return bool(self._actions) or any(backlog.pieces for backlog in self._backlogs.values())
+            return bool(self._news) or any(backlog.pieces for backlog in self._backlogs.values())

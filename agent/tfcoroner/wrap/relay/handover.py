@@ -20,6 +20,8 @@ class Options(NamedTuple):
     warn: bool = False
     guards_cancels: bool = False
     guards_memory: bool = False
+    grace: float | None = None
+    """How many seconds pass between a cancel and the SIGKILL, if the user has said."""
 
 
 class Launch(NamedTuple):
@@ -44,7 +46,7 @@ class Piece(NamedTuple):
 
 
 class Cancel(NamedTuple):
-    """The first SIGINT or SIGTERM that the relay got, alone or with its group."""
+    """The first signal to cancel the job that the relay got, alone or with its group."""
 
     time: float
     number: int
@@ -62,17 +64,14 @@ class Action(NamedTuple):
     number: int
     pid: int
     start_ticks: int
-    detail: object = None
-    """What was measured when the relay decided to act."""
 
 
 class Ending(NamedTuple):
     status: int
     time: float
-    cancel: Cancel | None = None
 
 
-def send(channel: socket.socket, message: Launch | list[Piece | Action] | Ending) -> None:
+def send(channel: socket.socket, message: Launch | list[Piece | Action | Cancel] | Ending) -> None:
     content = pickle.dumps(message)
     channel.sendall(len(content).to_bytes(8) + content)
 

@@ -9,17 +9,19 @@ import time
 from typing import NoReturn
 
 from tfcoroner.wrap.relay import private_log
+from tfcoroner.wrap.relay.cancel_guard import GUARDED, CancelGuard, grace_in
 from tfcoroner.wrap.relay.children import dismiss, has_ended, leave_copying, start_analysis, start_command
 from tfcoroner.wrap.relay.command import SignalState, become, original_environment, say, take_signals
-from tfcoroner.wrap.relay.deadline import TIMED_OUT, Deadline
+from tfcoroner.wrap.relay.deadline import NEVER, TIMED_OUT, Deadline
 from tfcoroner.wrap.relay.descriptors import inherited, is_ready, let_go, occupy_closed_streams
 from tfcoroner.wrap.relay.feed import Feed
 from tfcoroner.wrap.relay.handover import Cancel, Ending, Launch, Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.pump import output_groups, pump_for
-from tfcoroner.wrap.relay.signals import PASSED_ON, Witness, comm_of, end_as, signals_survived_by
+from tfcoroner.wrap.relay.signals import CANCELS, PASSED_ON, comm_of, end_as, signals_survived_by
 from tfcoroner.wrap.relay.stop import OrderlyStop
+from tfcoroner.wrap.relay.witness import Witness
 
 ANALYSIS_SECONDS = 60.0
 HURRIED_SECONDS = 5.0
@@ -29,14 +31,11 @@ LAST_OUTPUT_SECONDS = 0.5
 TOO_BRIEF_SECONDS = 0.1
 """A command that succeeds this quickly was over before the analysis could see it."""
 
-_CANCELS = (signal.SIGINT, signal.SIGTERM)
-_AWAITED = PASSED_ON | {signal.SIGCHLD, signal.SIGWINCH}
-_NEVER = float("inf")
 _RETRY_SECONDS = 0.1
 
 
 def run(argv: list[str], options: Options) -> NoReturn:
-    environ, signals = original_environment(), take_signals(_AWAITED)
+    environ, signals = original_environment(), take_signals(_awaited(options))
     with contextlib.ExitStack() as cleanup:
         try:
             occupy_closed_streams()
@@ -45,10 +44,19 @@ def run(argv: list[str], options: Options) -> NoReturn:
             # A limit on processes, threads or files. The command alone may still fit.
             cleanup.close()
             how = "unwatched" if options.deadline is None else "unwatched and with no deadline"
+            how += ", with no guard" if options.guards_cancels or options.guards_memory else ""
             say(f"the command runs {how}: {getattr(error, 'strerror', None) or error}.")
             become(argv, environ, signals)
         status = relay.finish(relay.wait())
     end_as(status)
+
+
+def _awaited(options: Options) -> frozenset[int]:
+    return PASSED_ON | {
+        signal.SIGCHLD,
+        signal.SIGWINCH,
+        *([signal.SIGTSTP] if options.guards_cancels else []),
+    }
 
 
 class _Relay:
@@ -63,7 +71,7 @@ class _Relay:
         cleanup: contextlib.ExitStack,
     ) -> None:
         """Starts the command. If it raises, the command has not started."""
-        log, callers = None, inherited()
+        log, callers, self._awaited = None, inherited(), _awaited(options)
         if (
             options.add_tf_log
             and not private_log.sets_logging(argv, environ, options.is_core_name)
@@ -73,26 +81,33 @@ class _Relay:
             environ = environ | {"TF_LOG": "ERROR", "TF_LOG_PATH": log}
         groups = output_groups()
         sizes = {fds: os.fstat(fds[0]).st_size for fds in groups if stat.S_ISREG(os.fstat(fds[0]).st_mode)}
-        self._witness = Witness()
-        cleanup.callback(dismiss, self._witness.pid)
         self._notices = Notices()
         memory = MemoryAccess()
         self._analysis, self._channel = start_analysis(options, self._notices, memory)
         cleanup.callback(dismiss, self._analysis)
+        # After the analysis, which must not hold the pipe that tells the witness of the relay's death.
+        self._witness = Witness(has_own_group=options.guards_cancels)
+        cleanup.callback(self._witness.dismiss)
         self._feed = Feed(self._channel)
         self._stop = OrderlyStop(options.is_core_name, self._notices, self._feed.tell)
         self._deadline = Deadline(options.deadline, self._stop, self._notices)
         self._pumps = [pump for fds in groups if (pump := pump_for(fds, self._feed.add, self._notices))]
+        self._guard = None
+        if options.guards_cancels:
+            self._guard = CancelGuard(options.grace or grace_in(environ), self._stop, self._witness)
+            for pump in self._pumps:
+                pump.outlasts_its_reader = self._guard.expects_readers_to_leave
         self._pumps_errors = any(2 in pump.targets for pump in self._pumps)
         pumped = {pump.targets: pump.inlet_id for pump in self._pumps}
         self._started = time.monotonic()
         self._received: set[int] = set()
-        self._cancel: Cancel | None = None
         self._survived: set[int] = set()
-        self._is_hurried = self._was_interrupted_late = False
+        self._is_cancelled = self._is_hurried = self._was_interrupted_late = False
 
         def start_threads(command: int) -> None:
             self._stop.command = command
+            if self._guard:
+                self._guard.admit(command)
             for pump in self._pumps:
                 pump.start()
             memory.serve()
@@ -102,12 +117,20 @@ class _Relay:
         let_go(callers)
 
     def wait(self) -> int:
-        while not has_ended(self._command):
+        guard = self._guard
+        while not has_ended(self._command) or (guard and guard.has_more_to_guard()):
+            retry_at = time.monotonic() + _RETRY_SECONDS if self._print_notices() else NEVER
+            received = self._wait_for_signal(min(self._deadline.due, guard.due if guard else NEVER, retry_at))
+            if received:
+                self._pass_on(received)
+            if (stopped_by := self._witness.check()) and guard:
+                guard.group_was_stopped(stopped_by)
+            if guard:
+                guard.act()
             if time.monotonic() >= self._deadline.due:
                 self._deadline.act()
-            retry_at = time.monotonic() + _RETRY_SECONDS if self._print_notices() else _NEVER
-            if received := self._next_signal(min(self._deadline.due, retry_at)):
-                self._pass_on(received)
+        if guard:
+            guard.close()
         # A signal that came with the end was the command's, and must not now hurry the relay.
         while received := signal.sigtimedwait(PASSED_ON, 0):
             self._note(received)
@@ -121,9 +144,11 @@ class _Relay:
         is_ready(self._channel.fileno(), select.POLLIN, HURRIED_SECONDS)
         fatal = self._pass_on_last_output(status)
         self._print_notices(is_last=True)
-        if status or ended - self._started > TOO_BRIEF_SECONDS:
-            self._feed.end(Ending(status, ended, self._cancel))
+        if status or self._is_cancelled or ended - self._started > TOO_BRIEF_SECONDS:
+            self._feed.end(Ending(status, ended))
             self._wait_for_verdict()
+        if self._guard and self._guard.signal:
+            return self._guard.signal
         if self._was_interrupted_late or fatal:
             return fatal or signal.SIGINT
         return status or (TIMED_OUT << 8 if "deadline" in self._stop.reasons else 0)
@@ -131,19 +156,21 @@ class _Relay:
     def _note(self, received: signal.struct_siginfo) -> None:
         number, sender = received.si_signo, received.si_pid
         self._received.add(number)
-        if self._cancel is None and number in _CANCELS and signal.getsignal(number) is not signal.SIG_IGN:
-            self._cancel = Cancel(
-                time.monotonic(), number, received.si_code, sender, comm_of(sender), received.si_uid
+        is_cancel = number in (GUARDED if self._guard else CANCELS)
+        if is_cancel and not self._is_cancelled and signal.getsignal(number) is not signal.SIG_IGN:
+            self._is_cancelled, self._deadline.due = True, NEVER
+            self._feed.tell(
+                Cancel(time.monotonic(), number, received.si_code, sender, comm_of(sender), received.si_uid)
             )
 
     def _pass_on(self, received: signal.struct_siginfo) -> None:
         self._note(received)
-        if received.si_signo in _CANCELS:
-            self._deadline.due = _NEVER
-        if received.si_signo in _CANCELS and self._stop.leave_to_the_cancel():
+        if self._guard:
+            self._guard.take(received)
+        elif received.si_signo in CANCELS and self._stop.leave_to_the_cancel():
             # Else the witness's word of this signal would be taken for word of the next.
             self._witness.went_to_the_group(received)
-        else:
+        elif received.si_signo in PASSED_ON:
             self._witness.pass_on(received, self._command)
 
     def _print_notices(self, *, is_last: bool = False) -> bool:
@@ -157,9 +184,9 @@ class _Relay:
         for pump in self._pumps:
             pump.finish()
         was_cancelled = os.WIFSIGNALED(status) and os.WTERMSIG(status) in self._received
-        fatal, until = None, time.monotonic() + LAST_OUTPUT_SECONDS if was_cancelled else _NEVER
+        fatal, until = None, time.monotonic() + LAST_OUTPUT_SECONDS if was_cancelled else NEVER
         while self._is_copying() and time.monotonic() < until:
-            if (number := self._next_late_signal(until)) and number not in self._survived and until == _NEVER:
+            if (number := self._next_late_signal(until)) and number not in self._survived and until == NEVER:
                 fatal, until = number, time.monotonic() + LAST_OUTPUT_SECONDS
         self._was_interrupted_late &= signal.SIGINT not in self._survived
         fatal = fatal if self._is_copying() else None
@@ -183,8 +210,10 @@ class _Relay:
         return any(pump.is_copying for pump in self._pumps)
 
     def _next_late_signal(self, until: float) -> int | None:
-        received = self._next_signal(until)
-        if received is None or signal.getsignal(received.si_signo) is signal.SIG_IGN:
+        received = self._wait_for_signal(until)
+        if received is None or received.si_signo not in PASSED_ON:
+            return None
+        if signal.getsignal(received.si_signo) is signal.SIG_IGN:
             return None
         self._is_hurried = True
         # Alone, the command would have ended, and this Ctrl-C would have stopped the script that ran it.
@@ -192,13 +221,13 @@ class _Relay:
             self._was_interrupted_late = True
         return received.si_signo
 
-    def _next_signal(self, until: float) -> signal.struct_siginfo | None:
-        """None when the time is up, or there is other news."""
-        if until == _NEVER:
-            received: signal.struct_siginfo | None = signal.sigwaitinfo(_AWAITED)
+    def _wait_for_signal(self, until: float) -> signal.struct_siginfo | None:
+        """Returns None when the time is up, or there is other news."""
+        if until == NEVER:
+            received: signal.struct_siginfo | None = signal.sigwaitinfo(self._awaited)
         else:
-            received = signal.sigtimedwait(_AWAITED, max(0.0, until - time.monotonic()))
+            received = signal.sigtimedwait(self._awaited, max(0.0, until - time.monotonic()))
         if received and received.si_signo == signal.SIGWINCH:
             for pump in self._pumps:
                 pump.copy_window_size()
-        return received if received and received.si_signo in PASSED_ON else None
+        return received if received and received.si_signo in self._awaited - {signal.SIGCHLD} else None

@@ -28,6 +28,8 @@ class Pump:
         """Standard output and error share one pump when they share a destination, which keeps their order."""
         self.targets = targets
         self.is_open = self.is_copying = True
+        self.outlasts_its_reader: Callable[[], bool] = lambda: False
+        """Says whether to discard the output when its reader leaves, and so break no pipe."""
         self._show: Callable[[Piece], None] | None = show
         self._notices = notices if 2 in targets else None
         self._unwritten = self._end = b""
@@ -101,7 +103,7 @@ class Pump:
             awaited[self._notices.source] = select.POLLIN
         ready = ready_among(awaited)
         if self.targets[0] in ready:
-            self._close()
+            self._lose_the_reader()
         elif self.is_open and self.source in ready:
             self._copy()
         if self._notices and self._notices.source in ready and splits_no_line(self._end):
@@ -136,6 +138,12 @@ class Pump:
             self._unwritten = write_until_told(self.targets[0], self._unwritten + data, self._give_up)
         except OSError:
             self._unwritten = b""
+            self._lose_the_reader()
+
+    def _lose_the_reader(self) -> None:
+        if self.outlasts_its_reader():
+            let_go(self.targets)
+        else:
             self._close()
 
     def _close(self) -> None:

@@ -48,14 +48,14 @@ class OrderlyStop:
     def cores(self, processes: JobProcesses | None = None) -> list[Core]:
         return (processes or self.processes()).cores(self._is_core_name)
 
-    def interrupt(self, core: Core, reason: Reason, detail: object = None) -> bool:
+    def interrupt(self, core: Core, reason: Reason) -> bool:
         """Sends SIGINT, unless this core may have had one already. Returns whether it sent one."""
         with self._lock:
-            if self._cancel_was_passed_on or core.process.identity in self._interrupted:
+            if self._cancel_was_passed_on or self.is_interrupted(core):
                 return False
             self.count_as_interrupted(core)
             name = f"{core.name} (pid {core.process.pid})"
-            if not self._send(core.process, name, signal.SIGINT, reason, detail):
+            if not self._send(core.process, name, signal.SIGINT, reason):
                 return False
         self._notices.warn(
             f"{_BECAUSE[reason]}. {name} was sent one SIGINT, to save its state and free its lock."
@@ -68,10 +68,10 @@ class OrderlyStop:
             if core.command in LONG_COMMANDS:
                 self.interrupt(core, reason)
 
-    def end_provider(self, provider: JobProcess, reason: Reason, detail: object = None) -> bool:
+    def end_provider(self, provider: JobProcess, reason: Reason) -> bool:
         """Kills it, so that core stops waiting for its calls. Returns whether it was killed."""
         name = f"a provider (pid {provider.pid})"
-        if not self._send(provider, name, signal.SIGKILL, reason, detail):
+        if not self._send(provider, name, signal.SIGKILL, reason):
             return False
         self._notices.warn(
             f"{_BECAUSE[reason]}, so {name} was killed, to let Terraform save its state and free its lock."
@@ -81,12 +81,15 @@ class OrderlyStop:
     def end_core(self, core: Core, reason: Reason) -> bool:
         """Kills it, where the kernel is about to kill the whole job. Returns whether it was killed."""
         name = f"{core.name} (pid {core.process.pid})"
-        if not self._send(core.process, name, signal.SIGKILL, reason, None):
+        if not self._send(core.process, name, signal.SIGKILL, reason):
             return False
         self._notices.warn(
             f"{_BECAUSE[reason]}, so {name} was killed, before the kernel killed the whole job."
         )
         return True
+
+    def is_interrupted(self, core: Core) -> bool:
+        return core.process.identity in self._interrupted
 
     def count_as_interrupted(self, core: Core) -> None:
         """Notes an interrupt that reached this core some other way."""
@@ -103,8 +106,8 @@ class OrderlyStop:
             is_first, self._cancel_was_passed_on = not self._cancel_was_passed_on, True
             return is_first and self._command_is_interrupted
 
-    def _send(self, process: JobProcess, name: str, number: int, reason: Reason, detail: object) -> bool:
-        action = Action(time.monotonic(), reason, number, process.pid, process.start_ticks, detail)
+    def _send(self, process: JobProcess, name: str, number: int, reason: Reason) -> bool:
+        action = Action(time.monotonic(), reason, number, process.pid, process.start_ticks)
         with contextlib.suppress(ProcessLookupError):
             try:
                 process.send(number)

@@ -1,0 +1,139 @@
+"""Real applies that are cancelled under `run --guard`. The state must be saved, and the lock must be free."""
+
+import contextlib
+import itertools
+import json
+import os
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from tests.support import toolchain
+from tests.support.daemon import TFCORONER, freeze, provider_in_call, wait_for, wait_for_text
+from tests.support.workspace import APPLY, Workspace
+from tests.wrap.cancels import SYSTEMS, WITH_A_CALL_IN_FLIGHT, cancel_as, saved
+from tests.wrap.jobs import terragrunt_apply
+
+WAYS = ("directly", "in a script through tee", "under Terragrunt")
+QUICK = {
+    ("GitHub", "terraform", "in a script through tee"),
+    ("Buildkite", "opentofu", "under Terragrunt"),
+    ("GitLab", "terraform", "directly"),
+}
+MATRIX = [
+    pytest.param(*case, marks=() if case in QUICK else pytest.mark.full)
+    for case in itertools.product(SYSTEMS, ("terraform", "opentofu"), WAYS)
+]
+
+
+@pytest.fixture
+def start(wrapper, backend, tmp_path):
+    """Starts an apply, and returns when one change is finished and a provider is in the call for another."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start_apply(way, *options, tool="terraform", variables=()):
+            config, core = backend.config + WITH_A_CALL_IN_FLIGHT, getattr(toolchain, tool)()
+            workspace = Workspace(tmp_path / "unit", config, core, init=way != "under Terragrunt")
+            command, env, folder = [workspace.tool, *APPLY], workspace.env, workspace.path
+            if way == "under Terragrunt":
+                (command, env), folder = terragrunt_apply(tmp_path, [workspace]), tmp_path
+            elif way != "directly":
+                command = ["bash", "-c", '"$@" 2>&1 | tee log; touch went-on', "bash", *command]
+            job = subprocess.Popen(
+                [*wrapper[:-1], *options, "--", *command],
+                cwd=folder,
+                env=env | dict(variables),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                start_new_session=True,
+            )
+            cleanup.enter_context(job)
+            cleanup.callback(kill_group, job)
+            wait_for(lambda: list(tmp_path.rglob("waiting")), 120)
+            job.provider = provider_in_call(job)
+            assert (bool(backend.lock), saved(backend)) == (True, [])
+            return job
+
+        yield start_apply
+
+
+def kill_group(job):
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(job.pid, signal.SIGKILL)
+
+
+def ask(tmp_path, *words):
+    command = [*TFCORONER, *words, "--json", "--state-dir", tmp_path / "state"]
+    return json.loads(subprocess.check_output(command))
+
+
+@pytest.mark.parametrize(("system", "tool", "way"), MATRIX)
+def test_the_state_is_saved_and_the_lock_is_freed(start, backend, system, tool, way, tmp_path):
+    variables, [(_, first_signal, _), *_] = SYSTEMS[system]
+    job = start(way, "--guard", tool=tool, variables=variables)
+    cancel_as(system, job)
+    output = job.stdout.read()
+    assert (job.returncode, backend.lock, "done" in saved(backend)) == (-first_signal, None, True), output
+    assert (output.count("Interrupt received"), output.count("was sent one SIGINT")) == (1, 1), output
+    assert ("Plugin did not respond" in output, list(tmp_path.rglob("went-on"))) == (False, []), output
+
+
+def test_a_provider_that_will_not_stop_is_ended_before_the_sigkill(start, backend, tmp_path):
+    job = start("in a script through tee", "--guard", "--grace", "2s")
+    freeze(job.provider)
+    job.send_signal(signal.SIGINT)
+    output = job.stdout.read()
+    assert (job.wait(), backend.lock, "done" in saved(backend)) == (-signal.SIGINT, None, True), output
+    assert f"a provider (pid {job.provider.pid}) was killed" in output
+
+
+class Terminal:
+    def __init__(self, folder, env):
+        self._folder, self._env = folder, env
+        self._tmux("new-session", "-d", "-x", "200", "-y", "200", "bash --norc")
+
+    def type(self, *keys):
+        self._tmux("send-keys", *keys)
+
+    def shows(self, text):
+        return wait_for(lambda: text in (screen := self._tmux("capture-pane", "-p")) and screen, what=text)
+
+    def close(self):
+        self._tmux("kill-server")
+
+    def _tmux(self, *args):
+        command = ["tmux", "-S", f"/tmp/tfcoroner-test-{os.getpid()}-guard", "-f", os.devnull, *args]
+        return subprocess.check_output(command, env=self._env, text=True, cwd=self._folder)
+
+
+def test_prompts_ctrl_z_and_ctrl_c_work_at_a_terminal(wrapper, backend, tmp_path):
+    workspace = Workspace(tmp_path, backend.config + WITH_A_CALL_IN_FLIGHT)
+    # ssh and sudo ask so, on the terminal itself and with its echo off.
+    script = (
+        'read -sp "Passphrase: " word </dev/tty; echo "got ${word^^}"; "$0" apply | tee log; touch went-on'
+    )
+    (tmp_path / "job").write_text(
+        shlex.join([*wrapper[:-1], "--guard", "bash", "-c", script, workspace.tool])
+    )
+    with contextlib.closing(Terminal(tmp_path, workspace.env)) as terminal:
+        terminal.type("sh job", "Enter")
+        terminal.shows("Passphrase:")
+        terminal.type("sesame", "Enter")
+        assert "sesame" not in terminal.shows("got SESAME")
+        terminal.shows("Enter a value")
+        terminal.type("C-z")
+        terminal.shows("Stopped")
+        terminal.type("fg", "Enter")
+        terminal.shows("\nsh job")
+        terminal.type("yes", "Enter")
+        wait_for((tmp_path / "waiting").exists)
+        terminal.type("C-c")
+        terminal.shows("Interrupt received")
+        terminal.type("echo back >status", "Enter")
+        wait_for_text(tmp_path / "status", "back")
+    assert (backend.lock, "done" in saved(backend), (tmp_path / "went-on").exists()) == (None, True, False)
+    assert (tmp_path / "log").read_text().count("Interrupt received") == 1
