@@ -1,5 +1,6 @@
 """Phrases that verdicts share."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -58,10 +59,15 @@ def some(names: Sequence[str], total: int | None = None) -> str:
 
 def argument(text: str | None, placeholder: str) -> str:
     """A job's text as one word of a command that someone will paste into a shell."""
-    # A backtick would end the code span that holds the command, and a dash would begin an option.
-    if not text or len(text) > MAX_ARGUMENT or not text.isprintable() or "`" in text or text.startswith("-"):
+    # A dash would begin an option, a backtick would end the code span, and U+FFFD was not read.
+    if not text or len(text) > MAX_ARGUMENT or not text.isprintable() or text.startswith("-"):
         return placeholder
-    return shlex.quote(text)
+    return placeholder if "`" in text or "\ufffd" in text else shell_word(text)
+
+
+def shell_word(text: str) -> str:
+    """Quotes a word for a shell. Empty quotes split each `##`, which a CI runner could take for a command."""
+    return re.sub(r"#(?=[^\x00-\x7f]*+#)", "#''", shlex.quote(text))
 
 
 def duration(seconds: float) -> str:

@@ -1,11 +1,13 @@
 """A job's text reaches a printed command or an import block unchanged, or is said to be unreadable."""
 
 import json
+import subprocess
 
 import pytest
 
+from tests.support.daemon import HOST_SAFE, TFCORONER
 from tests.support.stores import tfcoroner
-from tests.support.workspace import Workspace
+from tests.support.workspace import APPLY, PROVIDER_PANIC, Workspace
 
 KILLED = """$ terraform apply
 {address}: Creating...
@@ -47,3 +49,18 @@ def test_hashes_in_a_printed_import_block_are_no_ci_command_and_terraform_reads_
     records = map(json.loads, space.run("plan", "-json").stdout.splitlines())
     changes = [one["change"] for one in records if one["type"] == "planned_change"]
     assert (address, resource_id) in [(one["resource"]["addr"], one["importing"]["id"]) for one in changes]
+
+
+def test_a_printed_command_works_in_a_directory_with_hashes_and_is_no_ci_command(tmp_path):
+    space = Workspace(tmp_path / "a##[error]b#é#", PROVIDER_PANIC)
+    run = [*TFCORONER, "run", *HOST_SAFE, "--state-dir", tmp_path / "state", "--"]
+    notes = space.run(*APPLY, prefix=run).stderr
+    steps = tfcoroner("recover", "--state-dir", tmp_path / "state").stdout
+    assert "##" not in notes + steps
+    assert "# #" not in notes + steps
+    command = next(line.strip() for line in steps.splitlines() if "-chdir=" in line)
+    # Each program prints its arguments, as the shell hands them over.
+    echoes = "".join(f"{name}() {{ printf '%s\\n' \"$@\"; }}; " for name in ("terraform", "tfcoroner"))
+    assert f"-chdir={space.path}" in subprocess.check_output(["sh", "-c", echoes + command], text=True).split(
+        "\n"
+    )

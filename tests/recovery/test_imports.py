@@ -16,6 +16,7 @@ AWKWARD = [
     "$${x} $$${y}",
     "'; touch made; '$(touch made)`touch made`",
     "é #",
+    "###[a]#é#",
 ]
 
 

@@ -4,7 +4,6 @@ Addresses and IDs are the job's text. Each stays a literal, and anything in doub
 """
 
 import re
-import shlex
 from collections.abc import Sequence
 
 from tfcoroner.logs.syntax.addresses import resource_address, resource_type
@@ -15,7 +14,7 @@ from tfcoroner.model.recovery import FullRecovery, ResourceChange
 from tfcoroner.outlets.ci.commands import escape_hashes
 from tfcoroner.outlets.text.recovery import stored_recovery
 from tfcoroner.outlets.text.terminal import printable
-from tfcoroner.phrases import program
+from tfcoroner.phrases import program, shell_word
 from tfcoroner.recovery.commands import has_import_blocks
 from tfcoroner.recovery.import_ids import why_id_will_not_do
 from tfcoroner.redaction.spans import MARKER_START
@@ -113,4 +112,4 @@ def _double_sign(template: re.Match[str]) -> str:
 
 
 def _command(address: str, resource_id: str, tool: str | None) -> list[str]:
-    return [f'{program(tool)} import "$@" {shlex.quote(address)} {shlex.quote(resource_id)}']
+    return [f'{program(tool)} import "$@" {shell_word(address)} {shell_word(resource_id)}']
