@@ -17,11 +17,12 @@ from tests.support.past_runs import DAY, MIB, START, leave, listed_runs, past_ru
 from tests.support.stores import DAMAGED_JSON, NOBODY, die_at_step, in_child, unprivileged_folder
 from tfcoroner.settings import Settings
 from tfcoroner.store.digest import digest
-from tfcoroner.store.history import inbox
+from tfcoroner.store.history import inbox, keeper
 from tfcoroner.store.history.good_versions import MAX_ENTRIES
 from tfcoroner.store.history.keeper import open_history, open_to_keep
 from tfcoroner.store.history.query import RunFilters, parse_cursor
 from tfcoroner.store.history.reader import HistoryReader
+from tfcoroner.store.history.tables import Tables
 from tfcoroner.store.reader import UnreadableError
 from tfcoroner.wrap.analysis.history import TAKE_IN_EVERY, remember
 
@@ -206,6 +207,32 @@ def test_a_damaged_database_is_an_error_until_it_is_set_aside(tmp_path, kept_byt
     with pytest.raises(OSError, match="it is damaged"):
         tend(tmp_path)
     assert (listed_runs(tmp_path), (tmp_path / "history/runs.damaged").read_bytes()) == (waiting, damaged)
+
+
+@pytest.mark.parametrize(("kept_bytes", "check_seconds"), [(0, 0), (9000, 60)])
+def test_the_next_command_sets_a_damaged_database_aside(tmp_path, monkeypatch, kept_bytes, check_seconds):
+    monkeypatch.setattr(keeper, "CHECK_SECONDS", check_seconds)
+    leave(tmp_path, [past_run(0)])
+    tend(tmp_path)
+    file = tmp_path / "history/runs.sqlite"
+    file.write_bytes(file.read_bytes()[:kept_bytes].ljust(file.stat().st_size, b"\xa5"))
+    _remember(tmp_path, 1)
+    assert (len(listed_runs(tmp_path)), file.with_name("runs.damaged").exists()) == (1, True)
+
+
+def test_damage_that_a_reader_has_met_is_found_however_long_the_check_takes(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper, "CHECK_SECONDS", -1)
+    leave(tmp_path, map(past_run, range(300)))
+    tend(tmp_path)
+    _remember(tmp_path, 1)
+    assert len(listed_runs(tmp_path)) > 1
+    file = tmp_path / "history/runs.sqlite"
+    file.write_bytes(file.read_bytes()[:9000].ljust(file.stat().st_size, b"\xa5"))
+    with pytest.raises(UnreadableError, match="The next run sets it aside"):
+        listed_runs(tmp_path)
+    monkeypatch.setattr(Tables, "check", lambda self, seconds, real=Tables.check: seconds or real(self, None))
+    _remember(tmp_path, 2)
+    assert len(listed_runs(tmp_path)) == 1
 
 
 def test_sigkill_at_each_step_loses_nothing_and_counts_nothing_twice(tmp_path):

@@ -4,11 +4,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.incidents import EPOCH, incident
 from tests.support.stores import fill, ids, listed, open_store
+from tfcoroner.host import procfs
 from tfcoroner.model.attachment import Attachment
 
 DAY = 86_400
@@ -26,6 +28,12 @@ def named(*numbers):
 def step_clock(monkeypatch, seconds):
     wall = time.time
     monkeypatch.setattr(time, "time", lambda: wall() + seconds)
+
+
+def pass_days(monkeypatch, days):
+    step_clock(monkeypatch, days * DAY)
+    since_boot = time.clock_gettime
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: since_boot(clock) + days * DAY)
 
 
 def test_a_crash_loop_pushes_out_only_its_own(tmp_path):
@@ -76,16 +84,11 @@ def test_lowered_limits_apply_at_the_start(tmp_path):
 
 
 def test_incidents_expire_as_time_passes(tmp_path, monkeypatch):
-    def pass_days(days):
-        step_clock(monkeypatch, days * DAY)
-        since_boot = time.clock_gettime
-        monkeypatch.setattr(time, "clock_gettime", lambda clock: since_boot(clock) + days * DAY)
-
     with open_store(tmp_path) as store:
         put_all(store, "a")
-        pass_days(20)
+        pass_days(monkeypatch, 20)
         put_all(store, "b", numbers=[1])
-        pass_days(11)
+        pass_days(monkeypatch, 11)
         store.prune()
     assert listed(tmp_path) == named(1)
 
@@ -97,6 +100,33 @@ def test_a_clock_that_leaps_forward_does_not_empty_the_store(tmp_path, monkeypat
         put_all(store, "a", numbers=[1])
         store.prune()
     assert listed(tmp_path) == named(1, 0)
+
+
+@pytest.mark.parametrize("then", ["the daemon goes on", "a restart", "a reboot"])
+def test_an_incident_stored_while_the_clock_was_behind_is_kept_for_its_full_time(tmp_path, monkeypatch, then):
+    with open_store(tmp_path) as store:
+        with monkeypatch.context() as behind:
+            step_clock(behind, -40 * DAY)
+            put_all(store, "a")
+        if then != "a restart":
+            store.prune()
+    if then == "a reboot":
+        monkeypatch.setattr(procfs, "boot_id", lambda: "next")
+    for days, kept in (0, named(0)), (29, named(0)), (2, []):
+        pass_days(monkeypatch, days)
+        with open_store(tmp_path):
+            assert listed(tmp_path) == kept
+
+
+def test_the_list_of_boots_in_format_1_is_read(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(procfs, "boot_id", lambda: "earlier")
+        step_clock(earlier, -40 * DAY)
+        fill(tmp_path, [incident(0)])
+    # That boot began in the year 2100.
+    (tmp_path / "boots").write_text('{"format":1,"began":{"earlier":4102444800.0}}')
+    with open_store(tmp_path):
+        assert listed(tmp_path) == named(0)
 
 
 def test_after_the_clock_steps_back_the_newcomers_are_not_taken_for_the_oldest(tmp_path, monkeypatch):

@@ -41,6 +41,11 @@ class StoredFile(Struct):
     cut: str | None = None
 
 
+class Uptime(Struct):
+    boot_id: str
+    seconds: float
+
+
 class Header(Struct, kw_only=True):
     format: int
     job: str
@@ -48,6 +53,8 @@ class Header(Struct, kw_only=True):
     sequence: SequenceNumber
     """The order of arrival, which no step of the clock disturbs."""
     stored: float
+    uptime: Uptime | None = None
+    """The same moment as `stored`, by a clock that is never set."""
     crc32: int
     files: list[StoredFile]
 
@@ -72,7 +79,13 @@ def stored_ids(folder: Folder) -> list[str]:
 
 
 def encode(
-    incident: RedactedIncident, attachments: Sequence[Attachment], *, job: str, sequence: int, stored: float
+    incident: RedactedIncident,
+    attachments: Sequence[Attachment],
+    *,
+    job: str,
+    sequence: int,
+    stored: float,
+    uptime: Uptime | None = None,
 ) -> tuple[Record, list[bytes]]:
     """Raises ValueError for anything that `load` would refuse."""
     line = _json_line(incident)
@@ -80,7 +93,13 @@ def encode(
         StoredFile(each.path, len(each.content), zlib.crc32(each.content), each.cut) for each in attachments
     ]
     header = Header(
-        format=FORMAT, job=job, sequence=sequence, stored=stored, crc32=zlib.crc32(line), files=files
+        format=FORMAT,
+        job=job,
+        sequence=sequence,
+        stored=stored,
+        uptime=uptime,
+        crc32=zlib.crc32(line),
+        files=files,
     )
     if not ID.fullmatch(incident.id) or len(line) > MAX_LINE_BYTES or not all(map(_is_allowed, files)):
         raise ValueError("its id, its size or one of its files is outside the store's limits")

@@ -13,7 +13,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import History, RedactedIncident
 from tfcoroner.settings import Settings
-from tfcoroner.store import limits, record
+from tfcoroner.store import boots, limits, record
 from tfcoroner.store.database import ERRORS
 from tfcoroner.store.digest import digest
 from tfcoroner.store.folder import NotWrittenError
@@ -43,6 +43,7 @@ class Store:
                 self._folder = StateFolder(path)
                 resources.callback(self._folder.close)
                 self._state, self._incidents = self._folder.state, self._folder.incidents
+                self._boots = boots.Boots(self._state)
                 self._start()
             except BlockingIOError:
                 raise StoreInUseError(
@@ -72,6 +73,7 @@ class Store:
                     job=before.header.job if before else digest(job),
                     sequence=before.header.sequence if before else index.totals()[2] + 1,
                     stored=before.header.stored if before else time.time(),
+                    uptime=before.header.uptime if before else boots.uptime(),
                 )
             except (ValueError, TypeError) as error:
                 raise OSError(errno.EINVAL, f"Incident {incident.id} cannot be stored: {error}") from None
@@ -169,8 +171,11 @@ class Store:
 
     def _enforce_limits(self, index: Index, jobs: Iterable[str], *, spare: str | None = None) -> None:
         settings = self._settings
-        expired = index.stored_before(self._clock.now() - settings.max_age_days * 86_400)
-        self._remove(index, [incident_id for incident_id in expired if incident_id != spare])
+        if index.totals()[0]:
+            self._boots.note_clock()
+        oldest = self._clock.now() - settings.max_age_days * 86_400
+        expired = (one for one in index.stored_before(oldest) if one != spare)
+        self._remove(index, [one for one in expired if not self._is_younger(one, oldest)])
         for job in jobs:
             self._remove(
                 index, limits.over_job_quota(index, job, settings.max_incidents_per_job, spare=spare)
@@ -179,6 +184,13 @@ class Store:
         self._remove(index, limits.over_store_limit(index, excess_count, by_bytes=False, spare=spare))
         excess_bytes = index.totals()[1] - settings.max_disk_bytes
         self._remove(index, limits.over_store_limit(index, excess_bytes, by_bytes=True, spare=spare))
+
+    def _is_younger(self, incident_id: str, oldest: float) -> bool:
+        """Whether it only looks old, because the clock was behind when it was stored."""
+        with suppress(record.DamagedError, PermissionError):
+            stored = record.load(self._incidents, incident_id)
+            return stored is not None and self._boots.stored_at(stored.header) >= oldest
+        return False
 
     def _remove(self, index: Index, ids: Iterable[str]) -> None:
         for incident_id in ids:

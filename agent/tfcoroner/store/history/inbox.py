@@ -18,7 +18,10 @@ from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.past_run import FORMAT, PastRun
 from tfcoroner.store.folder import Folder
 
-FOLDER, INBOX = "history", "inbox"
+FOLDER, INBOX, DATABASE = "history", "inbox", "runs.sqlite"
+CHECKED = "runs.checked"
+"""It holds the database's `stamp` as of its last check, or SUSPECT once a reader has met damage."""
+SUSPECT = b"suspect"
 MAX_FILES = 10_000
 MAX_FILE_BYTES = 32 << 20
 _NAME = re.compile(rf"[0-9a-f]{{32}}\.v{FORMAT}\.jsonl")
@@ -46,6 +49,18 @@ def leave(state_path: Path, entries: Sequence[Entry]) -> int:
             lines = (msgspec.json.encode(entry) + b"\n" for entry in entries)
             inbox.write(f"{os.urandom(16).hex()}.v{FORMAT}.jsonl", lines, durable=False)
     return waiting + 1
+
+
+def needs_a_check(state_path: Path) -> bool:
+    """Whether the database has changed since it was last checked. Raises OSError."""
+    with suppress(FileNotFoundError), Folder.open(state_path) as state, state.child(FOLDER) as history:
+        return stamp(history) != history.read(CHECKED)
+    return False
+
+
+def stamp(history: Folder) -> bytes:
+    status = history.status(DATABASE)
+    return f"{status.st_size} {status.st_ctime_ns}".encode()
 
 
 def waiting(inbox: Folder) -> list[str]:

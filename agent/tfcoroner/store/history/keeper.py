@@ -16,7 +16,9 @@ from tfcoroner.store.history import inbox
 from tfcoroner.store.history.good_versions import OLD_FILE
 from tfcoroner.store.history.tables import LaterFormatError, Tables
 
-FILE, DAMAGED_FILE = "runs.sqlite", "runs.damaged"
+FILE, DAMAGED_FILE = inbox.DATABASE, "runs.damaged"
+CHECK_SECONDS = 0.01
+"""Unless a reader has met damage, a check stops after this, so that a large history holds up no job."""
 PATIENCE_SECONDS = 5.0
 _FILES_AT_ONCE, _REMOVED_AT_ONCE = 256, 256
 _ABANDONED_SECONDS = 3600
@@ -108,17 +110,28 @@ def as_os_errors() -> Iterator[None]:
         raise DamagedHistoryError(errno.EIO, "it is damaged") from None
 
 
+def mark_as_suspect(state_path: Path) -> None:
+    with suppress(OSError), Folder.open(state_path) as state, state.child(inbox.FOLDER) as folder:
+        folder.write(inbox.CHECKED, [inbox.SUSPECT], durable=False)
+
+
 @contextmanager
 def open_to_keep(state_path: Path, *, patience: float = PATIENCE_SECONDS) -> Iterator[OpenHistory]:
-    """As `open_history`, but a damaged database is set aside, so that the next use starts afresh."""
-    try:
-        with open_history(state_path, patience=patience) as history:
-            yield history
-    except DamagedHistoryError:
-        with Folder.open(state_path) as state, state.child(inbox.FOLDER) as folder:
+    """As `open_history`, but it checks the database, and sets a damaged one aside."""
+    with Folder.open(state_path) as state, state.child(inbox.FOLDER, create=True) as folder:
+        checked = folder.read(inbox.CHECKED)
+        try:
+            with open_history(state_path, patience=patience) as history:
+                if checked != inbox.stamp(folder):
+                    history.tables.check(None if checked == inbox.SUSPECT else CHECK_SECONDS)
+                yield history
+        except DamagedHistoryError:
             folder.rename(FILE, DAMAGED_FILE)
             folder.remove(f"{FILE}-journal")
             _log.warning(
                 "The history of runs is damaged, and starts afresh. See %s.", folder.path / DAMAGED_FILE
             )
-        raise
+            raise
+        with suppress(OSError):
+            if checked != (stamp := inbox.stamp(folder)):
+                folder.write(inbox.CHECKED, [stamp], durable=False)

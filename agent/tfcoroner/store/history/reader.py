@@ -4,7 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from tfcoroner.store.history.keeper import DamagedHistoryError, as_os_errors, has_history, open_history
+from tfcoroner.store.history.keeper import (
+    DamagedHistoryError,
+    as_os_errors,
+    has_history,
+    mark_as_suspect,
+    open_history,
+)
 from tfcoroner.store.history.query import Place, Ranking, RunFilters, RunPage
 from tfcoroner.store.history.tables import Tables
 from tfcoroner.store.reader import UnreadableError
@@ -48,7 +54,8 @@ class HistoryReader:
         except OSError as error:
             fix = "Run this with sudo." if isinstance(error, PermissionError) else "Check --state-dir."
             if isinstance(error, DamagedHistoryError):
-                fix = "Delete history/runs.sqlite there to start afresh."
+                mark_as_suspect(self.path)
+                fix = "The next run sets it aside. To start afresh now, delete history/runs.sqlite there."
             raise UnreadableError(
                 f"Cannot read the history in {self.path}: {error.strerror}. {fix}"
             ) from None

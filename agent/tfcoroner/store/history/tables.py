@@ -1,6 +1,7 @@
 """The history's database as a whole: its format, its transactions, and the questions that it answers."""
 
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -42,6 +43,21 @@ class Tables:
         with self._transaction("IMMEDIATE"):
             yield
             self.summaries.mark_stale()
+
+    def check(self, seconds: float | None) -> None:
+        """Raises if it finds damage. With `seconds`, it looks only for that long."""
+        if seconds is not None:
+            deadline = time.monotonic() + seconds
+            self._database.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
+        try:
+            kind = "integrity" if seconds is None else "quick"
+            if self._database.execute(f"PRAGMA {kind}_check(1)").fetchall() != [("ok",)]:
+                raise sqlite3.DatabaseError("it fails its check")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                raise
+        finally:
+            self._database.set_progress_handler(None, 0)
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Call it while `changing`. Adding a run again changes nothing."""
