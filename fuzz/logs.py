@@ -12,7 +12,7 @@ import atheris
 import msgspec
 
 with atheris.instrument_imports(include=["tfcoroner"]):
-    from tfcoroner.diagnosis.detect.saved.detect import detect
+    from tfcoroner.diagnosis.detect.saved.runs import detect_each
     from tfcoroner.diagnosis.explain import explain
     from tfcoroner.diagnosis.wording.shorten import shorten
     from tfcoroner.logs.go.traces import parse_trace
@@ -28,7 +28,7 @@ def check(data):
     texts = data.decode(errors="replace").split("\0", 1)
     trusted = len(data) % 4 > 0
     findings = [scan_log([text], file=str(n), trust_kernel_lines=trusted) for n, text in enumerate(texts)]
-    verdict = shorten(explain(detect(findings)))
+    verdict = shorten(explain(detect_each(findings)[0]))
     assert msgspec.json.decode(msgspec.json.encode(verdict), type=Verdict) == verdict
     assert render_verdict(verdict, colour=False).replace("\n", "").isprintable()
     if not trusted:

@@ -15,7 +15,6 @@ from tests.support.diagnosis import (
     case_texts,
     decide,
     diagnose,
-    diagnose_by_unit,
     essence,
 )
 from tfcoroner.logs.scan import Scanner, scan_log
@@ -43,7 +42,7 @@ PREFIXES = {
     "kubernetes": "2026-03-01T10:00:00.123456789Z stderr F ",
     "markdown": "> ",
 }
-OPEN = ("cancelled-create-may-exist", "core-ended-the-provider", "provider-says-why-in-tf-log")
+OPEN = ("cancelled-create-may-exist", "provider-says-why-in-tf-log")
 names = st.sampled_from(sorted(CASES))
 
 
@@ -74,7 +73,7 @@ def words_of(verdict):
     ],
 )
 def test_a_labelled_case_gets_its_answer(folder, case):
-    verdict = msgspec.to_builtins(diagnose_by_unit(*((folder / file).read_text() for file in case["files"])))
+    verdict = msgspec.to_builtins(diagnose(*((folder / file).read_text() for file in case["files"])))
     words = words_of(verdict)
     assert [pattern for pattern in case.get("says", []) if not re.search(pattern, words)] == []
     assert [pattern for pattern in case.get("never", []) if re.search(pattern, words)] == []
@@ -150,7 +149,7 @@ def read_line_by_line(text, file):
     for line in "".join(Blocks([text])).split("\n"):
         scanner.read_line(line)
     scanner.close()
-    return scanner.facts
+    return scanner.log
 
 
 def test_skipping_dull_lines_and_reading_stretches_change_no_verdict():

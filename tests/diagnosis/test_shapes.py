@@ -237,14 +237,14 @@ def test_only_shorten_clips_a_long_message():
 
 def test_an_endless_line_is_cut_and_the_rest_is_read():
     chunks = ["x " * MAX_LINE] * 8 + ["\n" + crash()]
-    facts = scan_log(chunks, file="a")
-    assert (facts.long_lines, facts.crashes.traces[0].evidence[0].line) == (1, 2)
+    log = scan_log(chunks, file="a")
+    assert (log.long_lines, log.lanes[0][0].crashes.traces[0].evidence[0].line) == (1, 2)
     assert diagnose("".join(chunks)).missing[-1].what == "long_lines"
 
 
 def test_a_flood_leaves_bounded_findings_and_hides_no_other_cause():
     flood = "".join(f"kiln_pot.a[{n}]: Creating...\n{lost(f'kiln_pot.a[{n}]')}" for n in range(1500))
-    facts = scan_log([flood, "Error: Failed to save state\n"], file="a")
+    [[facts]] = scan_log([flood, "Error: Failed to save state\n"], file="a", one_run=True).lanes
     assert (facts.errors.collateral_count, len(facts.errors.printed)) == (1500, 17)
     assert len(facts.progress.in_flight) == 1000
     assert facts.errors.printed[-1].cause == "state_not_saved"

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support import toolchain, workspace
-from tests.support.diagnosis import diagnose_by_unit
+from tests.support.diagnosis import diagnose
 from tfcoroner.outlets.text.terminal import render_verdict
 
 BEGUN = "kiln_pot.a: Creating..."
@@ -31,7 +31,7 @@ def causes(verdict):
 
 
 def test_the_worst_unit_is_the_verdict_and_the_others_are_shown():
-    verdict = diagnose_by_unit(of_unit("a", BEGUN, REFUSED) + of_unit("b", DONE) + of_unit("c", BEGUN, LOST))
+    verdict = diagnose(of_unit("a", BEGUN, REFUSED) + of_unit("b", DONE) + of_unit("c", BEGUN, LOST))
     assert causes(verdict) == [("c", "vanished"), ("a", "cloud_api_error")]
     assert verdict.summary == verdict.units[0].summary
     assert verdict.summary.startswith("Unit c: ")
@@ -39,18 +39,18 @@ def test_the_worst_unit_is_the_verdict_and_the_others_are_shown():
 
 
 def test_units_that_all_succeed_are_a_success():
-    assert diagnose_by_unit(of_unit("a", DONE) + of_unit("b", DONE)).cause == "none"
+    assert diagnose(of_unit("a", DONE) + of_unit("b", DONE)).cause == "none"
 
 
 def test_a_cancel_reaches_only_the_units_that_were_at_work():
     log = of_unit("a", BEGUN) + of_unit("b", DONE) + of_unit("c", BEGUN, REFUSED)
-    verdict = diagnose_by_unit(log + "##[error]The operation was canceled.\n")
+    verdict = diagnose(log + "##[error]The operation was canceled.\n")
     assert sorted(causes(verdict)) == [("a", "interrupted"), ("c", "cloud_api_error")]
 
 
 def test_a_kernel_log_explains_a_death_and_no_other_failure():
     kill = "[ 12.000001] Out of memory: Killed process 41 (terraform-provi) total-vm:900kB, anon-rss:800kB\n"
-    verdict = diagnose_by_unit(of_unit("a", BEGUN, REFUSED) + of_unit("b", BEGUN, LOST), kill)
+    verdict = diagnose(of_unit("a", BEGUN, REFUSED) + of_unit("b", BEGUN, LOST), kill)
     assert causes(verdict) == [("b", "oom_kill"), ("a", "cloud_api_error")]
 
 
@@ -78,7 +78,7 @@ def test_a_kernel_log_explains_a_death_and_no_other_failure():
     ],
 )
 def test_terragrunts_own_error_counts_when_core_has_none(log, cause, words):
-    verdict = diagnose_by_unit(log)
+    verdict = diagnose(log)
     assert verdict.cause == cause
     assert words in " ".join([verdict.summary, *verdict.advice])
 
@@ -103,6 +103,6 @@ def test_real_units_that_fail_in_their_own_ways(tmp_path, log_format):
     }
     together = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     log = root.run("run", "--all", "apply", **together).stdout
-    verdict = diagnose_by_unit(log)
+    verdict = diagnose(log)
     assert causes(verdict) == [("lost", "panic"), ("odd", "config_error")], log
     assert (verdict.victim.provider, verdict.collateral_errors) == ("random", 1)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.support.incidents import incident
 from tests.support.stores import open_store
 from tfcoroner.cli import main
-from tfcoroner.diagnosis.detect.saved.detect import detect
+from tfcoroner.diagnosis.detect.saved.runs import detect_each
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.next_run import LockHolder
@@ -74,7 +74,7 @@ def recover(tmp_path, monkeypatch):
 
 
 def death(number=0, **holder):
-    made, found = incident(number), detect([scan_log([KILLED], file="job.log")])
+    made, found = incident(number), detect_each([scan_log([KILLED], file="job.log")])[0]
     left = recovery(found, [made.id])
     file = Attachment(RECOVERY_JSON, msgspec.json.encode(left.with_changes(found.aftermath.changes)))
     return replace(made, recovery=left, lock_holder=replace(HOLDER, **holder)), [file]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from tfcoroner.diagnosis.detect.saved import detect as saved
 from tfcoroner.diagnosis.explain import explain, opens_an_incident
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.recording.keeping import judge
@@ -28,7 +27,7 @@ _LOOKS_LIKE = {
 
 
 def decide(facts):
-    return explain(saved.detect(facts))
+    return verdict_of(SavedInput(logs=facts, jobs={}, incident=None, incident_logs=[], missing=[]))
 
 
 def incident_verdict(snapshot):
@@ -39,12 +38,6 @@ def incident_verdict(snapshot):
 
 def diagnose(*texts):
     return decide([scan_log([text], file=f"{number}.log") for number, text in enumerate(texts)])
-
-
-def diagnose_by_unit(*texts):
-    """As the command does it."""
-    logs = [scan_log([text], file=f"{number}.log", by_unit=True) for number, text in enumerate(texts)]
-    return verdict_of(SavedInput(logs=logs, jobs={}, incident=None, incident_logs=[], missing=[]))
 
 
 def case_texts(name):

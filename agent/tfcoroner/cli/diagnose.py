@@ -1,5 +1,4 @@
 import sys
-from functools import partial
 
 import click
 
@@ -11,7 +10,9 @@ from tfcoroner.cli.results import echo_json, echo_text
 @json_option
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 def command(files: tuple[str, ...], as_json: bool) -> None:
-    """Give one verdict on a run from its saved logs.
+    """Give a verdict on a run from its saved logs.
+
+    Where they hold several runs, the verdict is that of the worst, and the others that failed are listed.
 
     Each FILE is the run's output, a TF_LOG file, or a kernel or journal log, in any order.
     It may also be a folder, a CI system's zip of logs, a tar archive or an incident's bundle,
@@ -26,12 +27,11 @@ def command(files: tuple[str, ...], as_json: bool) -> None:
     """
     from tfcoroner.cli.own_secrets import redactor_for_saved_logs
     from tfcoroner.diagnosis.wording.shorten import shorten
-    from tfcoroner.logs.scan import scan_log
     from tfcoroner.outlets.text.terminal import render_verdict, wants_colour
     from tfcoroner.saved.inputs import log_source, read_saved
     from tfcoroner.saved.verdict import verdict_of
 
-    verdict = verdict_of(read_saved(files, partial(scan_log, by_unit=True)), log_source(files))
+    verdict = verdict_of(read_saved(files), log_source(files))
     verdict = shorten(redactor_for_saved_logs().struct(verdict))
     if as_json:
         echo_json(verdict)

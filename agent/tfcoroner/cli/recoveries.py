@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -14,7 +13,6 @@ from tfcoroner.cli.stored import open_reader
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.errors import UserError
 from tfcoroner.host.ci import ci_job
-from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.recovery import ChangeCounts, FullRecovery, Recovery, Retry
@@ -69,7 +67,7 @@ def from_incident(incidents: Incidents, prefix: str | None = None) -> RunRecover
 
 def from_saved(files: Sequence[str], unit: str | None, incidents: Incidents) -> list[RunRecovery]:
     """One for each of Terragrunt's units that failed, or else one in all."""
-    saved, source = read_saved(files, partial(scan_log, by_unit=True)), log_source(files)
+    saved, source = read_saved(files), log_source(files)
     if saved.incident and saved.incident.recovery and not (saved.logs or saved.jobs):
         return [_of_incident(saved.incident, stored_recovery(saved.incident, saved.incident_files), source)]
     runs = detect_in(saved)

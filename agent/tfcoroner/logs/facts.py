@@ -1,4 +1,4 @@
-"""What one log says, before anything is concluded from it. Every collection here is bounded."""
+"""What one log says of each run, before anything is concluded from it. Every collection here is bounded."""
 
 from typing import Literal, TypeVar
 
@@ -22,6 +22,24 @@ MAX_KILLS = 1000
 Speaker = Literal["core", "provider", "provisioner", "wrapper"]
 StopReason = Literal["evicted_for_memory", "evicted_for_disk", "runner_lost", "time_limit", "cancel"]
 Action = Literal["create", "update", "delete", "read", "import", "open"]
+PlannedAction = Literal["create", "update", "delete", "replace"]
+Stage = Literal[
+    "command", "log", "workspace", "start", "init", "lock", "refresh", "plan", "totals", "change", "error",
+    "unlock", "closing", "exit",
+]  # fmt: skip
+"""The stages of a run, in their order.
+
+`log` is the first line of TF_LOG, `start` that of -json output, and `closing` is core's word of success.
+"""
+
+
+class Command(Struct, kw_only=True):
+    """Core's command line, as it was echoed. It may hold secrets, and variables that were not expanded."""
+
+    words: list[str]
+    operation: str
+    """Such as `apply`."""
+    folder: str | None = None
 
 
 class Lock(Struct, kw_only=True):
@@ -115,6 +133,7 @@ class Identity(Struct, kw_only=True):
     providers: dict[str, ProviderId] = {}
     """By name, such as `aws`."""
     backend: str | None = None
+    workspace: str | None = None
 
     def note_provider(self, provider: ProviderId) -> None:
         if provider.name and (provider.name in self.providers or len(self.providers) < MAX_TRACKED):
@@ -199,6 +218,8 @@ class Progress(Struct, kw_only=True):
     in_flight: dict[str, Work] = {}
     """Resources that were begun and neither finished nor refused, by address."""
     changes: ChangeList = field(default_factory=ChangeList)
+    stray_ends: set[str] = set()
+    """The addresses and the plugins' pids whose end was seen here, and not their beginning."""
     lock_acquired: bool = False
     """Terraform says so only when locking is slow, so False proves nothing."""
     lock_released: bool = False
@@ -211,6 +232,11 @@ class Progress(Struct, kw_only=True):
 
 
 class Plan(Struct, kw_only=True):
+    actions: dict[str, PlannedAction] = {}
+    """What each of its headings says, by address."""
+    totals: dict[str, int] | None = None
+    """The numbers of its `Plan:` line, by `add`, `change`, `destroy` and so on."""
+    is_saved: bool = False
     replacements: dict[str, Change] = {}
     drift: dict[str, Change] = {}
 
@@ -222,7 +248,14 @@ class SystemLog(Struct, kw_only=True):
 
 
 class RunFacts(Struct, kw_only=True):
+    """What one log says of one run."""
+
     file: str
+    unit: str = ""
+    """The name of its Terragrunt unit."""
+    command: Command | None = None
+    stages: dict[Stage, Evidence] = {}
+    """The first line of each stage, in the order in which they came."""
     identity: Identity = field(default_factory=Identity)
     crashes: Crashes = field(default_factory=Crashes)
     errors: Errors = field(default_factory=Errors)
@@ -231,10 +264,25 @@ class RunFacts(Struct, kw_only=True):
     progress: Progress = field(default_factory=Progress)
     plan: Plan = field(default_factory=Plan)
     system: SystemLog = field(default_factory=SystemLog)
+    """That of the whole file, since the kernel's lines belong to no run until they are matched."""
     has_tf_log: bool = False
+    is_mixed: bool = False
+    """It holds the lines of several runs, which could not be told apart."""
+    carried_over: dict[str, Evidence] = {}
+    """The `setup`, `workspace` or `plan` that it has from an earlier run, with that run's first line."""
+
+    @property
+    def has_crash(self) -> bool:
+        return bool(self.crashes.traces or self.crashes.banner or self.crashes.of_wrapper)
+
+
+class ScannedLog(Struct, kw_only=True):
+    file: str
+    lanes: list[list[RunFacts]] = []
+    """The runs in order: first those with no label, and then those of each unit or other label."""
+    system: SystemLog = field(default_factory=SystemLog)
     long_lines: int = 0
-    units: dict[str, "RunFacts"] = {}
-    """What each of Terragrunt's units said, if the log was read by unit. The other fields leave it out."""
+    has_too_many_runs: bool = False
 
 
 def keep(items: list[Value], item: Value) -> None:

@@ -1,28 +1,32 @@
 """Reads one log of any kind, in one pass and bounded memory."""
 
+import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tfcoroner.logs.bulk import BulkReader
 from tfcoroner.logs.errors import diagnostic
 from tfcoroner.logs.errors.problems import record_error
-from tfcoroner.logs.facts import MAX_ITEMS, RunFacts
+from tfcoroner.logs.facts import MAX_ITEMS, PlannedAction, ScannedLog
 from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.reading import Listener, Reading
+from tfcoroner.logs.runs import Lane, Lanes
 from tfcoroner.logs.skipping import Skipper
 from tfcoroner.logs.syntax import records
 from tfcoroner.logs.syntax.lines import Blocks, Line, PrefixStripper, whole_words
 from tfcoroner.logs.syntax.records import text_at
 from tfcoroner.logs.system.reader import SystemLogReader
 from tfcoroner.logs.terraform.output import OutputReader
+from tfcoroner.logs.terraform.progress import is_at_work
 from tfcoroner.logs.terraform.tflog import PLAIN_REQUEST, TfLogReader
 from tfcoroner.logs.terraform.units import UnitSorter
 from tfcoroner.model.verdict import Evidence
 
-__all__ = ["RunFacts", "Scanner", "scan_log"]
+__all__ = ["Scanner", "scan_log"]
 
 MAX_STREAMS = 256
 MAX_NESTING = 3
+_NUMBERED = re.compile(r"\d{3}|\d/\d")
 _REPLACE_REASONS = {
     "tainted": "it is tainted",
     "requested": "it was requested with -replace",
@@ -37,20 +41,20 @@ def scan_log(
     file: str,
     source: str | None = None,
     trust_kernel_lines: bool = True,
-    by_unit: bool = False,
-) -> RunFacts:
+    one_run: bool = False,
+) -> ScannedLog:
     """`source` labels all evidence; by default each line's kind does.
 
     A live job can print anything, so its output is read without `trust_kernel_lines`.
-    With `by_unit`, what each of Terragrunt's units printed is kept apart, in the result's `units`.
+    With `one_run`, the caller knows that the log holds a single run, so it is not split.
     """
-    scanner = Scanner(file, source, trust_kernel_lines, by_unit=by_unit)
+    scanner = Scanner(file, source, trust_kernel_lines, one_run=one_run)
     blocks = Blocks(chunks)
     for block in blocks:
         scanner.read_block(block)
     scanner.close()
-    scanner.facts.long_lines = blocks.long_lines
-    return scanner.facts
+    scanner.log.long_lines = blocks.long_lines
+    return scanner.log
 
 
 def _flattened(line: Line, text: str) -> str | None:
@@ -60,7 +64,7 @@ def _flattened(line: Line, text: str) -> str | None:
 class _Stream(NamedTuple):
     """The readers of the lines that share a prefix."""
 
-    facts: RunFacts
+    lane: Lane
     output: OutputReader
     tf_log: TfLogReader
 
@@ -76,22 +80,23 @@ class Scanner:
         trust_kernel_lines: bool,
         listener: Listener = lambda *_: None,
         *,
-        by_unit: bool = False,
+        one_run: bool = False,
     ) -> None:
         self._tell = listener
-        self.facts = RunFacts(file=file)
+        self.log = ScannedLog(file=file)
+        self._lanes = Lanes(self.log, one_run=one_run)
         self._source = source
         self._number = 0
         self._peeler = PrefixStripper(
             lambda: any(one.output.is_quoting for one in self._open_streams.values())
         )
         self._stretches = BulkReader(self._quote)
-        self._units = UnitSorter(self.facts) if by_unit else None
+        self._units = None if one_run else UnitSorter(self._lanes)
         self._streams: dict[str, _Stream] = {}
         self._open_streams: dict[str, _Stream] = {}
-        self._tf_log = TfLogReader(self.facts)
-        self._tf_logs = {"": self._tf_log}
-        self._system = SystemLogReader(self.facts) if trust_kernel_lines else None
+        self._tf_logs: dict[Lane, TfLogReader] = {}
+        self._tf_log = self._tf_log_of(self._lanes.shared)
+        self._system = SystemLogReader(self.log.system) if trust_kernel_lines else None
 
     def read_block(self, block: str) -> None:
         block = "\n" + block
@@ -120,14 +125,11 @@ class Scanner:
         self._number += count
 
     def close(self) -> None:
-        for stream in self._streams.values():
-            stream.output.close()
-        for tf_log in self._tf_logs.values():
-            tf_log.close()
+        for lane in self._lanes.by_name.values():
+            lane.close_readers()
         if self._system:
             self._system.close()
-        for facts in (self.facts, *self.facts.units.values()):
-            facts.crashes.traces.sort(key=lambda trace: trace.evidence[0].line or 0)
+        self._lanes.close()
 
     def is_open(self) -> bool:
         """Whether an error, a trace or a kernel's report has begun and not ended."""
@@ -160,7 +162,7 @@ class Scanner:
         if reading == "progress" and not self._needs_every_line():
             self._stretches.learn_label(block[position:after], line, self._stream(line).output)
         elif isinstance(reading, TraceReader) and line.text.endswith("]:"):
-            has_no_room = len(self._stream(line).facts.crashes.traces) >= MAX_ITEMS
+            has_no_room = len(self._stream(line).lane.facts.crashes.traces) >= MAX_ITEMS
             if reading.is_whole or has_no_room:
                 return self._pass(
                     block, after, max(after, self._stretches.skim_dump(block, position, reading))
@@ -176,27 +178,51 @@ class Scanner:
         stream = self._streams.get(line.stream)
         if stream is None:
             if len(self._streams) >= MAX_STREAMS:
-                oldest = next(iter(self._streams))
-                self._streams.pop(oldest).output.close()
-                self._open_streams.pop(oldest, None)
-                self._stretches.forget_labels()
-            facts = self._units.facts_of(line.unit) if self._units else self.facts
-            tf_log = self._tf_logs.setdefault("" if facts is self.facts else line.unit, TfLogReader(facts))
-            stream = self._streams[line.stream] = _Stream(facts, OutputReader(facts), tf_log)
+                self._drop_stream(next(iter(self._streams)))
+            lane = self._lanes.of(line.unit, line.stream)
+            stream = self._streams[line.stream] = _Stream(lane, OutputReader(lane), self._tf_log_of(lane))
+            lane.readers[line.stream] = stream.output.close
         return stream
+
+    def _drop_stream(self, name: str) -> None:
+        if stream := self._streams.pop(name, None):
+            stream.lane.readers.pop(name)()
+            self._open_streams.pop(name, None)
+            self._stretches.forget_labels()
+
+    def _tf_log_of(self, lane: Lane) -> TfLogReader:
+        if lane not in self._tf_logs:
+            self._tf_logs[lane] = TfLogReader(lane)
+            lane.readers[None] = self._tf_logs[lane].close
+        return self._tf_logs[lane]
+
+    def _give_a_lane(self, line: Line) -> None:
+        """A label may be anything, such as the number of a request. It names runs once one works under it."""
+        label = line.stream.removesuffix(" out")
+        if (
+            label
+            and label not in self._lanes.by_name
+            and not _NUMBERED.search(label)
+            and is_at_work(line.text)
+        ):
+            self._lanes.add(label)
+            self._drop_stream(label)
+            self._drop_stream(f"{label} out")
 
     def _evidence(self, text: str, source: str = "output") -> Evidence:
         text = whole_words(text.strip())
-        return Evidence(source=self._source or source, file=self.facts.file, line=self._number, text=text)
+        return Evidence(source=self._source or source, file=self.log.file, line=self._number, text=text)
 
     def _quote(self, text: str, number: int) -> Evidence:
         text = whole_words(text.strip())
-        return Evidence(source=self._source or "output", file=self.facts.file, line=number, text=text)
+        return Evidence(source=self._source or "output", file=self.log.file, line=number, text=text)
 
     def _read(self, line: Line, depth: int) -> Reading | None:
         """None for a line that wraps others, or that is not the run's."""
         if self._units and not self._units.sort(line):
             return None
+        if line.stream and not line.unit and not self._lanes.one_run:
+            self._give_a_lane(line)
         stream, text = self._stream(line), line.text.strip()
         self._open_streams[line.stream] = stream
         if line.level and not line.box and not text.startswith("Error: "):
@@ -210,12 +236,14 @@ class Scanner:
         if (
             self._system
             and not line.box
-            and self._system.feed(line.text[:8192], line.program, evidence, self._number)
+            and self._system.feed(line, evidence, self._number, stream.lane.facts)
         ):
             self._tell(line, "system")
         elif "%0A" in text and depth < MAX_NESTING:
             # GitHub's workflow commands hold a whole output on one line.
+            stream.lane.is_held = bool(stream.lane.facts.stages.keys() - {"command"})
             self._read_wrapped(text.replace("%0A", "\n"), line, depth + 1)
+            stream.lane.is_held = False
         elif depth < MAX_NESTING and not stream.output.in_error and (said := _flattened(line, text)):
             self._read_wrapped(said, line, depth + 1)
         else:
@@ -257,7 +285,8 @@ class Scanner:
             self._read_wrapped(records.wrapped_text(record), line, depth)
 
     def _read_ui(self, record: dict[str, Any], line: Line, depth: int) -> None:
-        progress, kind = self._stream(line).output.progress, text_at(record, "type")
+        stream, kind = self._stream(line), text_at(record, "type")
+        progress = stream.output.progress
         address, action = text_at(record, "change", "resource", "addr"), text_at(record, "change", "action")
         if kind in ("resource_drift", "planned_change", "version"):
             self._tell(Line("", line.stream, record=record), "progress")
@@ -267,13 +296,19 @@ class Scanner:
             progress.drifted(address, "deleted" if action == "delete" else "changed")
         elif kind == "planned_change" and action == "replace":
             progress.replaced(address, _REPLACE_REASONS.get(text_at(record, "change", "reason")))
+        elif kind == "planned_change" and action in ("create", "update", "delete"):
+            progress.planned(address, cast(PlannedAction, action))
+            stream.lane.enter("plan", self._evidence(text_at(record, "@message")))
         elif not kind.startswith("provision"):
             message, line.stamp = text_at(record, "@message"), text_at(record, "@timestamp") or line.stamp
             if kind == "version":
+                stream.lane.enter("start", self._evidence(message), heading="-json")
                 progress.working(self._evidence(message))
             self._read_wrapped(message, line, depth)
 
     def _read_diagnostic(self, fields: object, outer: Line) -> None:
         if error := diagnostic.from_json(fields, self._evidence):
-            record_error(self._stream(outer).facts, error)
+            stream = self._stream(outer)
+            stream.output.begin_error(error)
+            record_error(stream.lane.facts, error)
             self._tell(outer, error)

@@ -22,7 +22,7 @@ WORDS = (
     "ing...", " complete", "ing from ID", "ing import", "Import ", "ing state", "Plan", "No changes",
     "Success", "Changes to", "Saved the", "This is a", "This plan", "Note: ", "Initializing", "Terraform",
     "OpenTofu", "terraform ", "tofu ", "- Install", "- Using", "+ provider", "# ", "(new resource",
-    "(forces new", "Drift detected",
+    "(forces new", "Drift detected", "to workspace", "terraform-bin", "tofu-bin", "terraform1",
     # endings
     "nterrupt", "Gracefully", "^C", "Kill", "Terminated", "Hangup", "Abort", "ABORTED", "Segmentation",
     "Bus error", "Illegal instr", "Bad system", "signal", "zsh: ", "Signals.", "killed", "exit", "Exit",
@@ -30,7 +30,7 @@ WORDS = (
     "low on resource", "ephemeral local", "local ephemeral", "lost communication", "stopped hearing",
     "has timed out", "/terraform:", "/tofu:", "var.", "Enter a value",
     # TF_LOG
-    "plugin started", "Received request", "Served request",
+    "plugin started", "Received request", "Served request", "CLI args", "Stop called", "forcefully",
     # the system's log
     "oom", "OOM", "of memory", "of Memory",
     "memory: usage", "Marked /", "memory limit", "dryrun", "Containers:",

@@ -125,12 +125,22 @@ class Verdict(Struct, kw_only=True):
     """None where nothing died and nothing is known to be left, and in incidents of older releases."""
 
 
-class UnitVerdict(Verdict, kw_only=True):
-    unit: str
+class RunVerdict(Verdict, kw_only=True):
+    file: str
+    first_line: int
+    command: str | None
+    """Such as `apply`, where the log shows it."""
+    unit: str | None
+    """The name of its Terragrunt unit."""
 
 
-class VerdictWithUnits(Verdict, kw_only=True):
-    """The verdict on saved logs that hold several of Terragrunt's units. It is that of the worst."""
+class VerdictWithRuns(Verdict, kw_only=True):
+    """The verdict on saved logs that hold several runs. It is that of the worst."""
 
-    units: list[UnitVerdict]
-    """Those that failed, the worst first."""
+    runs: list[RunVerdict]
+    """Those that failed or stopped short, in order."""
+
+
+class VerdictWithUnits(VerdictWithRuns, kw_only=True):
+    units: list[RunVerdict]
+    """The worst run of each Terragrunt unit that failed, the worst first."""

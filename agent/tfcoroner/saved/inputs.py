@@ -3,7 +3,7 @@
 import io
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, cast
@@ -12,7 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from tfcoroner.errors import UserError
-from tfcoroner.logs.facts import RunFacts
+from tfcoroner.logs.facts import RunFacts, ScannedLog
+from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.json_errors import BAD_JSON
@@ -34,21 +35,20 @@ MAX_NAMES = 8
 class SavedInput(Struct, kw_only=True):
     """Only the logs in which something was understood are here. `missing` names the rest."""
 
-    logs: list[RunFacts]
+    logs: list[ScannedLog]
     """Those that belong to no one job and to no bundle."""
-    jobs: dict[str, list[RunFacts]]
+    jobs: dict[str, list[ScannedLog]]
     """By the name of the file or folder, where a CI system's archive tells jobs apart."""
     incident: Incident | None
     """That of the newest bundle."""
-    incident_logs: list[RunFacts]
+    incident_logs: list[ScannedLog]
     incident_files: list[Attachment] = []
     missing: list[Missing]
 
 
-def read_saved(paths: Sequence[str], scan: Callable[..., RunFacts]) -> SavedInput:
-    """`scan` is `scan_log`, with whatever options the command needs."""
+def read_saved(paths: Sequence[str]) -> SavedInput:
     with Progress() as progress:
-        reader = _Reader(scan, progress)
+        reader = _Reader(progress)
         reader.read_all(archives.list_arguments(paths, reader.allowance), depth=0)
     if not (reader.has_text or reader.incidents):
         if reader.unreadable:
@@ -69,13 +69,13 @@ def read_saved(paths: Sequence[str], scan: Callable[..., RunFacts]) -> SavedInpu
 
 
 class _Reader:
-    def __init__(self, scan: Callable[..., RunFacts], progress: Progress) -> None:
-        self._scan, self._progress = scan, progress
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
         self.allowance = archives.Allowance()
-        self.logs: list[RunFacts] = []
-        self.jobs: dict[str, list[RunFacts]] = defaultdict(list)
+        self.logs: list[ScannedLog] = []
+        self.jobs: dict[str, list[ScannedLog]] = defaultdict(list)
         self.incidents: dict[str, Incident] = {}
-        self.bundle_logs: dict[str, list[RunFacts]] = defaultdict(list)
+        self.bundle_logs: dict[str, list[ScannedLog]] = defaultdict(list)
         self.bundle_files: dict[str | None, list[Attachment]] = defaultdict(list)
         self.has_text = False
         self.empty: list[str] = []
@@ -142,7 +142,9 @@ class _Reader:
     def _read_log(self, choice: Choice, log: SavedLog) -> None:
         # A bundle's output is the job's, and the daemon did not take it for the kernel's word either.
         is_jobs_own = choice.bundle is not None and choice.member.path.parent.name == "logs"
-        facts = self._scan(one_entry_a_line(log), file=log.name, trust_kernel_lines=not is_jobs_own)
+        facts = scan_log(
+            one_entry_a_line(log), file=log.name, trust_kernel_lines=not is_jobs_own, one_run=is_jobs_own
+        )
         self.has_text |= not log.is_empty
         if log.is_empty:
             self.empty.append(log.name)
@@ -154,11 +156,10 @@ class _Reader:
             (self.jobs[choice.job] if choice.job else self.logs).append(facts)
 
 
-def _says_anything(facts: RunFacts) -> bool:
-    progress = facts.progress
-    blank = RunFacts(file=facts.file, long_lines=facts.long_lines, progress=progress)
-    did_work = progress.activity or progress.success or progress.changes.saw_progress
-    return bool(did_work or progress.lock_acquired or progress.lock_released) or facts != blank
+def _says_anything(log: ScannedLog) -> bool:
+    facts = log.lanes[0][0]
+    blank = RunFacts(file=log.file, progress=facts.progress)
+    return sum(map(len, log.lanes)) > 1 or facts != blank or facts.progress.activity is not None
 
 
 def _temporary_copy(chunks: Iterable[bytes]) -> IO[bytes]:

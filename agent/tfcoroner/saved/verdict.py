@@ -8,11 +8,11 @@ from msgspec.structs import asdict, replace
 from tfcoroner.diagnosis.causes import cause_of, incident_causes
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed
-from tfcoroner.diagnosis.detect.saved.units import detect_each
+from tfcoroner.diagnosis.detect.saved.runs import detect_each, went_wrong
 from tfcoroner.diagnosis.explain import explain
-from tfcoroner.logs.facts import RunFacts
+from tfcoroner.logs.facts import ScannedLog
 from tfcoroner.model.incident import Incident
-from tfcoroner.model.verdict import Missing, UnitVerdict, Verdict, VerdictWithUnits, Victim
+from tfcoroner.model.verdict import Missing, RunVerdict, Verdict, VerdictWithRuns, VerdictWithUnits, Victim
 from tfcoroner.recovery.commands import UNNAMED_LOG
 from tfcoroner.saved.inputs import SavedInput, listed
 
@@ -26,7 +26,7 @@ def verdict_of(saved: SavedInput, source: Sequence[str] = UNNAMED_LOG) -> Verdic
     found = failures[0]
     others = [log.file for logs in (saved.logs, *saved.jobs.values()) for log in logs]
     if incident is None or (others and _settles(found, incident)):
-        return _with_units([explain(one, source) for one in failures], [one.unit for one in failures])
+        return _with_runs(failures, source)
     # The daemon saw exit statuses and signals that are in no log, so its own verdict is the better one.
     recorded = msgspec.convert(incident, Verdict, from_attributes=True)
     notes = list(saved.missing)
@@ -37,7 +37,7 @@ def verdict_of(saved: SavedInput, source: Sequence[str] = UNNAMED_LOG) -> Verdic
 
 
 def detect_in(saved: SavedInput) -> list[Detection]:
-    """What happened to the worst of the jobs: to each of its units that failed, the worst first.
+    """What happened to the worst of the jobs: to each of its runs that failed, the worst first.
 
     The logs that belong to no job are read with it.
     """
@@ -54,13 +54,35 @@ def detect_in(saved: SavedInput) -> list[Detection]:
     return _worst_first([*worst, *saved.logs], notes)
 
 
-def _worst_first(logs: Sequence[RunFacts], notes: Sequence[Missing] = ()) -> list[Detection]:
+def _worst_first(logs: Sequence[ScannedLog], notes: Sequence[Missing] = ()) -> list[Detection]:
     return sorted(detect_each(logs, notes), key=_rank)
 
 
-def _with_units(verdicts: list[Verdict], names: list[str | None]) -> Verdict:
-    units = [UnitVerdict(unit=name, **asdict(one)) for name, one in zip(names, verdicts, strict=True) if name]
-    return VerdictWithUnits(units=units, **asdict(verdicts[0])) if units else verdicts[0]
+def _with_runs(failures: list[Detection], source: Sequence[str]) -> Verdict:
+    """`failures` has the worst first."""
+    verdicts = {found.account: explain(found, source) for found in failures}
+    worst, all_runs = verdicts[failures[0].account], failures[0].account.all_runs
+    if len(all_runs) == 1:
+        return worst
+    by_account = {
+        run: RunVerdict(
+            file=run.file,
+            first_line=run.first_line,
+            command=run.operation,
+            unit=found.unit,
+            **asdict(verdicts[run]),
+        )
+        for found in filter(went_wrong, failures)
+        for run in [found.account]
+    }
+    runs = [by_account[run] for run in all_runs if run in by_account]
+    units: dict[str, RunVerdict] = {}
+    for verdict in by_account.values():
+        if verdict.unit:
+            units.setdefault(verdict.unit, verdict)
+    if units:
+        return VerdictWithUnits(runs=runs, units=list(units.values()), **asdict(worst))
+    return VerdictWithRuns(runs=runs, **asdict(worst))
 
 
 def _rank(found: Detection) -> tuple[bool, bool, int, bool]:

@@ -128,8 +128,8 @@ def test_each_terragrunt_unit_keeps_its_own_lines():
         *(("a", line) for line in TRACE.split("\n")),
     ]
     log = "".join(f"10:41:23.477 STDERR [{unit}] terraform: {line}\n" for unit, line in lines)
-    units = scan_log([outline_of(log)], file="a", by_unit=True).units
-    assert {name: len(facts.crashes.traces) for name, facts in units.items()} == {"a": 1, "live/b": 0}
+    _, *units = scan_log([outline_of(log)], file="a").lanes
+    assert {facts.unit: len(facts.crashes.traces) for [facts] in units} == {"a": 1, "live/b": 0}
 
 
 def test_the_way_in_which_a_log_arrives_changes_nothing():

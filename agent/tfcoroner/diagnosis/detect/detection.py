@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from tfcoroner.diagnosis.detect.aftermath import Aftermath
 from tfcoroner.diagnosis.detect.fates import Fate
 from tfcoroner.diagnosis.detect.live.last_look import LastLook
+from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import Change
 from tfcoroner.model.capacity import PastRunsSummary
 from tfcoroner.model.events import Signal
@@ -33,6 +34,7 @@ GapKind = Literal[
     "version_not_seen",
     "too_many_processes",
     "long_lines",
+    "too_many_runs",
 ]
 
 
@@ -65,6 +67,7 @@ class Detection(Struct, kw_only=True):
     not_captured: list[Missing] = []
     """What the reader of the logs says that it could not get."""
 
+    account: Account = field(default_factory=Account)
     tool: Tool | None = None
     version: str | None = None
     unit: str | None = None

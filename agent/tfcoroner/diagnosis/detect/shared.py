@@ -52,8 +52,8 @@ def errors_of(found: Detection, logs: Account) -> list[DistinctError]:
 
 
 def add_plan(detection: Detection, logs: Account) -> None:
-    detection.replacements = list(dict(logs.all(lambda log: log.plan.replacements.items())).values())
-    detection.drift = list(dict(logs.all(lambda log: log.plan.drift.items())).values())
+    plan, detection.account = logs.plan, logs
+    detection.replacements, detection.drift = list(plan.replacements.values()), list(plan.drift.values())
 
 
 def _first_match(pattern: re.Pattern[str], lines: list[Evidence]) -> re.Match[str] | None:

@@ -10,17 +10,7 @@ from tfcoroner.model.recovery import ResourceChange, SeenChanges
 
 
 def changes_in(logs: Account) -> SeenChanges:
-    """Several logs may each tell of the same changes."""
-    lists = [log.progress.changes.seen() for log in logs.parts]
-    seen = SeenChanges(
-        unlisted=max((one.unlisted for one in lists), default=0),
-        gaps=list(dict.fromkeys(gap for one in lists for gap in one.gaps)),
-        saw_progress=any(one.saw_progress for one in lists),
-    )
-    for one in lists:
-        seen.finished += one.finished
-        seen.unfinished += one.unfinished
-    return seen
+    return logs.changes
 
 
 def aftermath_of_errors(logs: Account, seen: SeenChanges) -> Aftermath:

@@ -31,6 +31,7 @@ _WORDS: dict[GapKind, tuple[str, str]] = {
     "version_not_seen": ("version", "Neither core's logs nor its path give its version. TF_LOG=INFO would."),
     "too_many_processes": ("processes", "{}"),
     "long_lines": ("long_lines", "{} of the lines of {} were read only to {} KiB."),
+    "too_many_runs": ("runs", "{} holds over {} runs, or too much to keep, so the last were read as one."),
 }
 
 

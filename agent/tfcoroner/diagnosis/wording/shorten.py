@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tfcoroner.model.verdict import Verdict, VerdictWithUnits
+from tfcoroner.model.verdict import Verdict, VerdictWithRuns, VerdictWithUnits
 
 AnyVerdict = TypeVar("AnyVerdict", bound=Verdict)
 
@@ -17,6 +17,8 @@ QUOTING_LENGTH = 2000
 
 def shorten(verdict: AnyVerdict) -> AnyVerdict:
     """Clips what a job wrote. Call it after redaction, or half of a secret may stay."""
+    if isinstance(verdict, VerdictWithRuns):
+        verdict = replace(verdict, runs=[shorten(run) for run in verdict.runs])
     if isinstance(verdict, VerdictWithUnits):
         verdict = replace(verdict, units=[shorten(unit) for unit in verdict.units])
     victim, panic = verdict.victim, verdict.panic

@@ -10,7 +10,7 @@ Most of what a wrapper reports only follows from core's failure, so these count 
 from tfcoroner.logs.errors.replies import find_answer, refusal
 from tfcoroner.logs.errors.rules import Meaning, anywhere, at_start, first_that_fits, likely
 from tfcoroner.logs.errors.runner import runner_fault
-from tfcoroner.logs.facts import Problem, keep
+from tfcoroner.logs.facts import Problem, RunFacts, keep
 from tfcoroner.logs.syntax.lines import Line
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.terragrunt import UNIT_AT_THE_END
@@ -49,8 +49,8 @@ _NOT_RUN = (likely(anywhere("environment_error", "not_run", "^exit status 12[67]
 class WrapperReader:
     """Reads the lines of one stream that are part of no error of core's."""
 
-    def __init__(self, problems: list[Problem]) -> None:
-        self._problems = problems
+    def __init__(self, facts: RunFacts) -> None:
+        self._facts = facts
         self._in_list = False
         self._under_heading = False
 
@@ -77,7 +77,7 @@ class WrapperReader:
         problem.cause, problem.kind, problem.certain, problem.detail = meaning
         if place := compiled(_PLACE).match(text):
             problem.place, problem.reason = f"{place['file']} line {place['line']}", text[place.end() :]
-        keep(self._problems, problem)
+        keep(self._facts.errors.of_wrapper, problem)
         return meaning != Meaning("unknown", "wrapper")
 
 

@@ -50,7 +50,7 @@ def outline(chunks: Iterable[str], *, trust_kernel_lines: bool = False) -> Itera
 
 class _Outliner:
     def __init__(self, trust_kernel_lines: bool) -> None:
-        self._scanner = Scanner("", None, trust_kernel_lines, self._hear, by_unit=True)
+        self._scanner = Scanner("", None, trust_kernel_lines, self._hear)
         self._system = SystemLines() if trust_kernel_lines else None
         self._prefixes = Prefixes()
         self._waiting: deque[_Entry] = deque()

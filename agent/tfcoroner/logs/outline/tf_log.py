@@ -44,6 +44,7 @@ _MESSAGES = Phrases(
     rf"{_VERTEX}: (?:starting visit|visit complete(?:, with errors)?|expanding dynamic subgraph)",
     r"writing snapshot|(?:un)?locking(?= )",
     r"(?:terraform|tofu): (?:Stop called, initiating interrupt sequence|waiting for stop hook|stop complete)",
+    r"running operation was forcefully canceled",
     r"configuring (?:client|server) automatic mTLS|waiting for stdio data|plugin failed to exit gracefully",
     rf"{RPC}$",
     rf"Call(?:ing|ed) provider defined (?:Resource|DataSource|Provider) {RPC}",

@@ -2,7 +2,8 @@
 
 import re
 
-from tfcoroner.logs.facts import MAX_ITEMS, MAX_KILLS, Ending, RunFacts, UnitKill, keep
+from tfcoroner.logs.facts import MAX_ITEMS, MAX_KILLS, Ending, RunFacts, SystemLog, UnitKill, keep
+from tfcoroner.logs.syntax.lines import Line
 from tfcoroner.logs.syntax.names import role_of_name
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.system.kernel import OomAssembler, parse_userspace_kill
@@ -31,8 +32,10 @@ _BROKEN_KILL = r"(?:.{0,30} of memory: Killed(?: process)?|.{0,60}Killed process
 
 
 class SystemLogReader:
-    def __init__(self, facts: RunFacts) -> None:
-        self._facts = facts
+    def __init__(self, system: SystemLog) -> None:
+        self._system = system
+        self._run: RunFacts | None = None
+        """The run that was at work, and had not finished, at the line that is being read."""
         self._assembler = OomAssembler()
         self._report_began = 0
         self._oomd_pids: list[int] = []
@@ -44,9 +47,11 @@ class SystemLogReader:
         in_report = self._assembler.in_report and number - self._report_began < MAX_REPORT_LINES
         return in_report or self._first_half is not None or self._pod.is_open(number)
 
-    def feed(self, indented: str, program: str | None, evidence: Evidence, number: int) -> bool:
-        """Whether the line is the system's. `program` is None when the log does not say who wrote it."""
-        facts, text = self._facts, indented.strip()
+    def feed(self, line: Line, evidence: Evidence, number: int, run: RunFacts) -> bool:
+        """Whether the line is the system's. `run` is the latest one under the same label."""
+        indented, program = line.text[:8192], line.program
+        text = indented.strip()
+        self._run = run if run.progress.activity and not run.progress.success else None
         self._pod.feed(indented, number)
         if program in (None, "kernel"):
             first_half, self._first_half = self._first_half, None
@@ -58,7 +63,7 @@ class SystemLogReader:
             was_open = self._assembler.in_report
             record = self._assembler.feed(text, "kmsg", evidence.file, evidence.line)
             if self._assembler.in_report and (not was_open or "oom-kill" in text):
-                self._report_began, facts.system.present = number, True
+                self._report_began, self._system.present = number, True
             if record:
                 said = self._announced
                 if said and (
@@ -80,33 +85,28 @@ class SystemLogReader:
                 return self._add_userspace(record, program)
             elif (
                 text.startswith("dryrun, not actually sending")
-                and facts.system.kills
-                and facts.system.kills[-1].kill.killer == "earlyoom"
+                and self._system.kills
+                and self._system.kills[-1].kill.killer == "earlyoom"
             ):
-                facts.system.kills.pop()
+                self._system.kills.pop()
         if program in (None, "systemd") and (unit := _UNIT_KILL.match(text)):
             return self._add_unit(unit["unit"], evidence)
-        if (
-            program == "systemd"
-            and (killed := _UNIT_SIGNAL.match(text))
-            and facts.progress.activity
-            and not facts.progress.success
-        ):
-            keep(facts.stops.endings, Ending(names_core=False, signal=f"SIG{killed[1]}", evidence=evidence))
+        if program == "systemd" and self._run and (killed := _UNIT_SIGNAL.match(text)):
+            keep(run.stops.endings, Ending(names_core=False, signal=f"SIG{killed[1]}", evidence=evidence))
         if program is None and (container := _CONTAINER_KILL.match(text)):
             described = self._pod.containers[-1:] if self._pod.is_open(number) else []
             self._add_unit(container["pod"], evidence, *described)
             return False
         is_system = program in ("kernel", "earlyoom", "systemd", "systemd-oomd")
-        facts.system.present |= is_system
+        self._system.present |= is_system
         return is_system
 
     def close(self) -> None:
         self._add_announced()
-        for notice in self._facts.system.unit_kills:
+        for notice in self._system.unit_kills:
             if len(self._pod.containers) == 1:
                 notice.container = None
-            units = {(record.task_cgroup or "").rpartition("/")[2] for record in self._facts.system.kills}
+            units = {(record.task_cgroup or "").rpartition("/")[2] for record in self._system.kills}
             if "systemd-oomd killed" in notice.evidence.text and notice.unit not in units:
                 kill = OomKill(killer="systemd-oomd", scope="cgroup")
                 self._add(KillRecord(kill=kill, evidence=[notice.evidence], task_cgroup=notice.unit))
@@ -123,20 +123,20 @@ class SystemLogReader:
             record.kill.scope, self._announced = said.kill.scope, None
         self._add_announced()
         # The reaper may name any thread of the victim.
-        known = (old.kill for old in self._facts.system.kills[-MAX_ITEMS:])
+        known = (old.kill for old in self._system.kills[-MAX_ITEMS:])
         return any(record.kill.pid == old.pid or record.kill.comm == old.comm for old in known) or self._add(
             record
         )
 
     def _add(self, record: KillRecord) -> bool:
         self._add_announced()
-        kills = self._facts.system.kills
+        kills = self._system.kills
         record.report = []
         kills.append(record)
         if len(kills) > MAX_KILLS:
             # A storm of other kills must not push out Terraform's.
             del kills[next((i for i, old in enumerate(kills) if not role_of_name(old.kill.comm)), 0)]
-        self._facts.system.present = True
+        self._system.present = True
         return True
 
     def _add_userspace(self, record: KillRecord, program: str | None) -> bool:
@@ -145,7 +145,7 @@ class SystemLogReader:
         if record.kill.killer == "systemd-oomd":
             record.kill.pid = self._oomd_pids[0] if len(self._oomd_pids) == 1 else None
             self._oomd_pids = []
-        for earlier in self._facts.system.kills[-4:]:
+        for earlier in self._system.kills[-4:]:
             # earlyoom repeats itself, and follows SIGTERM with SIGKILL.
             if record.kill.killer == "earlyoom" and earlier.kill == record.kill:
                 earlier.signal = record.signal
@@ -153,13 +153,11 @@ class SystemLogReader:
         return self._add(record)
 
     def _add_unit(self, unit: str | None, evidence: Evidence, container: str | None = None) -> bool:
-        facts = self._facts
-        if all((known.unit, known.container) != (unit, container) for known in facts.system.unit_kills):
+        if all((known.unit, known.container) != (unit, container) for known in self._system.unit_kills):
             evidence = Evidence(source="journal", file=evidence.file, line=evidence.line, text=evidence.text)
-            at_work = facts.progress.activity is not None and facts.progress.success is None
-            facts.system.unit_kills.append(
-                UnitKill(unit=unit, ran_terraform=at_work, container=container, evidence=evidence)
+            self._system.unit_kills.append(
+                UnitKill(unit=unit, ran_terraform=bool(self._run), container=container, evidence=evidence)
             )
-            del facts.system.unit_kills[:-MAX_ITEMS]
-        facts.system.present = True
+            del self._system.unit_kills[:-MAX_ITEMS]
+        self._system.present = True
         return True

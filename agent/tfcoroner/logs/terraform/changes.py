@@ -66,6 +66,10 @@ class ChangeList:
     def listed_count(self) -> int:
         return len(self._finished)
 
+    @property
+    def last_finished(self) -> list[ResourceChange]:
+        return self._finished[-1:]
+
     def note(self, line: ProgressLine, time: float | None = None) -> None:
         self.saw_progress = True
         if line.phase != "still":

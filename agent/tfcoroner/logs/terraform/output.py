@@ -9,12 +9,14 @@ from tfcoroner.logs.errors.diagnostic import COUNT
 from tfcoroner.logs.errors.fragments import FragmentReader
 from tfcoroner.logs.errors.problems import CORE_NOT_STARTED, Diagnostic, record_error
 from tfcoroner.logs.errors.wrappers import WrapperReader
-from tfcoroner.logs.facts import RunFacts
 from tfcoroner.logs.go.crashes import CrashReader
+from tfcoroner.logs.go.trace_start import STARTS
 from tfcoroner.logs.reading import Reading
+from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.syntax import markers
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.lines import Line
+from tfcoroner.logs.terraform.commands import echoed_command
 from tfcoroner.logs.terraform.progress import ProgressReader
 from tfcoroner.logs.terraform.quoting import Quoting
 from tfcoroner.logs.terraform.stops import INTERRUPT, StopReader
@@ -50,6 +52,7 @@ _BULLET = re.compile(
 _COUNT = re.compile(COUNT)
 _LIST_HEADING = re.compile(rf"(?:Error (?:applying|refreshing|running) \w+: ?)?$|(?:.*: )?{COUNT}$")
 _NOT_TERRAFORMS = re.compile(r"\$ |\++ \w|##\[|::\w|\[Pipeline\]|Cleaning up |Uploading artifacts|Post job")
+_CRASH_START = re.compile(rf"!{{3,}} ?(?:TERRAFORM|OPENTOFU) CRASH|{STARTS}")
 _AFTERWORD = "Terraform does not automatically rollback"
 _NOT_RELEASED = "Error releasing the state lock!"
 _ENDS_THE_JOB = ("Error: ", "ERROR: ", "exit status", "* ", _AFTERWORD)
@@ -60,13 +63,14 @@ _JSON_FIELD = re.compile(r'"(?P<name>severity|summary|detail|address|filename|li
 
 
 class OutputReader:
-    """Reads the lines of one run."""
+    """Reads the lines that share a label."""
 
-    def __init__(self, facts: RunFacts) -> None:
-        self._facts = facts
-        self.progress = ProgressReader(facts)
+    def __init__(self, lane: Lane) -> None:
+        facts = lane.facts
+        self._lane, self._facts = lane, facts
+        self.progress = ProgressReader(lane)
         self.crashes = CrashReader(facts)
-        self.stops = StopReader(facts.stops)
+        self.stops = StopReader(lane)
         self._error: Diagnostic | None = None
         self._boxed = False
         self._opened_at = 0
@@ -76,7 +80,7 @@ class OutputReader:
         self._heredoc: tuple[int, bool] | None = None
         self._json_error = False
         self._quoting = Quoting(facts)
-        self._wrapper = WrapperReader(facts.errors.of_wrapper)
+        self._wrapper = WrapperReader(facts)
         self._fragments = FragmentReader(facts)
         self._listed_under: str | None = None
 
@@ -140,6 +144,9 @@ class OutputReader:
         if self._quoting.is_on:
             self._quoting.line_passed(text)
             return self._read_quoted(text, evidence, number, line)
+        if _CRASH_START.match(text) and not (self.crashes.reader and not self.crashes.reader.has_stack):
+            self._close_error()
+            self._lane.enter_crash()
         if self.crashes.feed(text, evidence, number):
             self._close_error()
             return self.crashes.reader or "crash"
@@ -158,16 +165,29 @@ class OutputReader:
         if heading.startswith("Error: "):
             self._quoting.end()
             error = Diagnostic(summary=heading[6:].lstrip(), heading=quote(heading, number), boxed=True)
+            self.begin_error(error)
             for offset in range(1, len(sides)):
                 if (text := sides[offset].strip()) and not error.take_part(text):
                     error.add_words(quote(text, number + offset))
             record_error(self._facts, error)
         return True
 
+    def begin_error(self, error: Diagnostic) -> None:
+        if (
+            self.crashes.reader
+            and self.crashes.reader.has_stack
+            and self.crashes.reader.guess_role() == "core"
+        ):
+            self.crashes.close()
+        self._lane.enter_error(error, may_be_quoted=self._quoting.in_program_output)
+
     def close(self) -> None:
+        """Records what is still open, at the end of a run."""
         self._close_error()
         self.crashes.close()
         self._fragments.close()
+        self._fragments = FragmentReader(self._facts)
+        self._quoting.end()
 
     def _read_quoted(self, text: str, evidence: Evidence, number: int, line: Line) -> Reading:
         """Only the next error, or a line that is plainly the job's, is more than part of this one."""
@@ -196,10 +216,14 @@ class OutputReader:
         elif text.startswith("Warning: "):
             self._close_error()
             self._in_warning = line.box == "side"
-        elif self.progress.feed(text, evidence, line.stamp):
+        elif (command := echoed_command(text)) and not self._only_suggests_it(line):
+            self._next_command()
+            self.progress.begin_command(command, evidence)
+            return "progress"
+        elif self.progress.feed(text, evidence, line.stamp, in_box=self._error is not None and self._boxed):
             self._quoting.work_resumed()
             # Standard output may cut into an error, so only a new command's lines end one.
-            if text.startswith(("Initializing", "$", "+")):
+            if text.startswith("Initializing"):
                 self._next_command()
             return "progress"
         elif (_NOT_TERRAFORMS.match(text) and not line.text.startswith(" ")) or text.startswith(_AFTERWORD):
@@ -222,6 +246,10 @@ class OutputReader:
             self.stops.read_prompt(evidence, number)
             self._fragments.feed(evidence)
         return self._error or "other"
+
+    def _only_suggests_it(self, line: Line) -> bool:
+        """An error may name a command to run next, and a plan's value may hold one."""
+        return line.text.startswith(("  ", "Run ") if self._error or line.box else "    ")
 
     def _is_next_error(self, text: str) -> bool:
         """Core unlocks after it has printed its other errors, and old releases give that one no `Error:`."""
@@ -262,7 +290,9 @@ class OutputReader:
 
     def _open_error(self, summary: str, evidence: Evidence, number: int, line: Line) -> Diagnostic:
         self._close_error()
-        self._error = Diagnostic(summary=summary, heading=evidence, boxed=line.box == "side")
+        error = Diagnostic(summary=summary, heading=evidence, boxed=line.box == "side")
+        self.begin_error(error)
+        self._error = error
         self._opened_at = number
         self._boxed, self._in_warning = self._error.boxed, False
         self._quoting.error_began(self._error, number, has_heading=evidence.text != summary)

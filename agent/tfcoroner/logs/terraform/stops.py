@@ -2,7 +2,8 @@
 
 import re
 
-from tfcoroner.logs.facts import MAX_ITEMS, Ending, Prompt, Stops, keep
+from tfcoroner.logs.facts import MAX_ITEMS, Ending, Prompt, keep
+from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.terraform.endings import UNNAMED_SIGNAL, read_ending
 from tfcoroner.logs.terraform.notices import read_notice
 from tfcoroner.model.verdict import Evidence
@@ -26,8 +27,8 @@ _IN_NODE_WRAPPER = re.compile(r"at .{0,500}[/\\](?:terraform|tofu):\d+:\d+")
 class StopReader:
     """Reads the lines of one stream."""
 
-    def __init__(self, stops: Stops) -> None:
-        self._stops = stops
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
         self.command: str | None = None
         """The command whose end a wrapper reports next."""
         self._null_error: Evidence | None = None
@@ -35,7 +36,9 @@ class StopReader:
 
     def read_stop(self, evidence: Evidence) -> bool:
         """Whether it is core's word of an interrupt, or a platform's of a cancel."""
-        stops, text = self._stops, evidence.text
+        if self._lane.is_closed and INTERRUPT.match(evidence.text):
+            self._lane.next_run()
+        stops, text = self._lane.facts.stops, evidence.text
         if INTERRUPT.match(text):
             keep(stops.interrupts, evidence)
             stops.forced_exit |= "Two interrupts" in text
@@ -56,8 +59,9 @@ class StopReader:
         if ending is None or (may_be_quoted and ending.signal and not ending.names_core):
             return None
         self.command = None
+        self._lane.enter_ending(ending)
         if ending.exit_code != 0:
-            self._stops.endings[MAX_ITEMS - 1 :] = [ending]
+            self._lane.facts.stops.endings[MAX_ITEMS - 1 :] = [ending]
         return ending
 
     def _read_node_error(self, evidence: Evidence) -> Ending | None:
@@ -75,5 +79,5 @@ class StopReader:
         elif prompt:
             variable, asked_at = self._asked_for or (None, 0)
             is_near = number - asked_at <= MAX_DESCRIPTION_LINES
-            self._stops.prompt = Prompt(variable=variable if is_near else None, evidence=evidence)
+            self._lane.facts.stops.prompt = Prompt(variable=variable if is_near else None, evidence=evidence)
             self._asked_for = None

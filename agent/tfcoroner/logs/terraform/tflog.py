@@ -3,10 +3,12 @@
 import re
 
 from tfcoroner.logs.errors.problems import Diagnostic, read_error
-from tfcoroner.logs.facts import MAX_ITEMS, PluginExit, Problem, RunFacts, StartError, keep, track
+from tfcoroner.logs.facts import MAX_ITEMS, PluginExit, Problem, StartError, keep, track
 from tfcoroner.logs.go.crashes import CrashReader
 from tfcoroner.logs.go.traces import GOROUTINE, SIGNAL, START
 from tfcoroner.logs.reading import Reading
+from tfcoroner.logs.runs import Lane
+from tfcoroner.logs.terraform.commands import logged_command
 from tfcoroner.logs.terraform.endings import SIGNALS
 from tfcoroner.model.providers import provider_of_path
 from tfcoroner.model.verdict import Call, Evidence
@@ -21,6 +23,7 @@ _LIFE = re.compile(
     r"(?:provider|plugin)[\w.-]{0,200}: (?:plugin (?:process )?(?P<event>started|exited):"
     r"|(?P<lingered>plugin failed to exit))"
 )
+_STOP = re.compile(r"\w+: Stop called, initiating interrupt|(?P<forced>running operation was forcefully)")
 _PATH = re.compile(r' (?:path|plugin)=(?:"([^"]{1,1000})"|(\S{1,1000}))')
 _PID = re.compile(r' p?id="?(\d{1,10})\b')
 _EXIT = re.compile(
@@ -37,8 +40,8 @@ _FAILED_STEP = re.compile(
 
 
 class TfLogReader:
-    def __init__(self, facts: RunFacts) -> None:
-        self._facts = facts
+    def __init__(self, lane: Lane) -> None:
+        self._lane, self._facts = lane, lane.facts
         self._traces: dict[str, CrashReader] = {}
         self._lingering = 0
 
@@ -54,11 +57,17 @@ class TfLogReader:
         elif plugin := _FROM_PLUGIN.match(text):
             return self._plugin_line(plugin[1], text[plugin.end() :], evidence, number, output)
         elif version := _VERSION.match(text):
+            self._lane.enter("log", evidence, heading="TF_LOG")
             facts.identity.tool = "opentofu" if version["tool"] == "OpenTofu" else "terraform"
             facts.identity.version, facts.has_tf_log = version["version"], True
             facts.progress.activity, facts.progress.success = evidence, None
-            # The file is appended to, so what an earlier command left open is not this one's.
             facts.plugins.calls.clear()
+        elif text.startswith("CLI args: "):
+            facts.command = logged_command(text) or facts.command
+        elif stop := _STOP.match(text):
+            facts.has_tf_log = True
+            facts.stops.forced_exit |= bool(stop["forced"])
+            keep(facts.stops.interrupts, evidence)
         elif level in ("ERROR", "ERR"):
             self._error(text, evidence)
         return "other"
@@ -66,6 +75,7 @@ class TfLogReader:
     def close(self) -> None:
         for trace in self._traces.values():
             trace.close()
+        self._traces, self._lingering = {}, 0
 
     def _plugin_line(
         self, module: str, text: str, evidence: Evidence, number: int, output: CrashReader
@@ -123,7 +133,9 @@ class TfLogReader:
             if pid:
                 track(facts.plugins.running, pid, provider)
             return
-        facts.plugins.running.pop(pid or 0, None)
+        is_stray = facts.plugins.running.pop(pid or 0, None) is None and facts.plugins.started
+        if is_stray and len(facts.progress.stray_ends) < MAX_ITEMS:
+            facts.progress.stray_ends.add(str(pid))
         if error := _EXIT.search(text):
             signal = SIGNALS.get(error["word"].lower(), error["word"]) if error["word"] else None
             by_core = signal == "SIGKILL" and self._lingering > 0

@@ -8,7 +8,7 @@ from typing import TextIO
 from tfcoroner.diagnosis.causes import cause_named
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.recovery import FullRecovery, Recovery, Step
-from tfcoroner.model.verdict import Evidence, Hazard, Verdict, VerdictWithUnits
+from tfcoroner.model.verdict import Evidence, Hazard, RunVerdict, Verdict, VerdictWithRuns
 from tfcoroner.outlets.ci.commands import defuse
 from tfcoroner.outlets.text.recovery import FIRST_STEPS, IDS_LEFT_OUT, first_steps, overview
 
@@ -76,8 +76,14 @@ def render_verdict(verdict: Verdict, *, colour: bool) -> str:
     )
     lines += section("Evidence", _first([_quote(item) for item in verdict.evidence], 4))
     lines += section("Missing", [f"{item.what}: {item.why}" for item in verdict.missing])
-    if isinstance(verdict, VerdictWithUnits):
-        others = [f"- {unit.summary}" for unit in verdict.units if unit.summary != verdict.summary]
+    if isinstance(verdict, VerdictWithRuns) and verdict.runs:
+        shown = next((run for run in verdict.runs if run.evidence == verdict.evidence), verdict.runs[0])
+        lines += section("Run", [f"The logs hold several runs. This is the verdict on {_name_run(shown)}."])
+        others = [
+            f"- {run.summary}" if run.unit else f"- In {_name_run(run)}: {run.summary}"
+            for run in verdict.runs
+            if run is not shown
+        ]
         lines += section("Also", _first(others, 10))
     return "\n".join(lines)
 
@@ -137,6 +143,11 @@ def _step_rows(steps: list[Step], width: int = WIDTH) -> list[str]:
 
 def _first(items: list[str], count: int) -> list[str]:
     return items if len(items) <= count + 1 else [*items[:count], f"and {len(items) - count} more in --json"]
+
+
+def _name_run(run: RunVerdict) -> str:
+    name = f"`{run.command}`" if run.command else "run"
+    return f"the {name} at {run.file.rpartition('/')[2][-40:]}:{run.first_line}"
 
 
 def _quote(evidence: Evidence) -> str:

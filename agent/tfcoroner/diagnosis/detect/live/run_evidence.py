@@ -28,10 +28,10 @@ class RunEvidence:
         self.record = snapshot.record
         self.command = self.record.context.run.command
         facts = [
-            scan_log(log.whole_lines(), file=f"logs/{log.name}", trust_kernel_lines=False)
+            scan_log(log.whole_lines(), file=f"logs/{log.name}", trust_kernel_lines=False, one_run=True)
             for log in snapshot.logs
         ]
-        self.logs = Account(facts)
+        self.logs = Account.of_one_run(facts)
         if self.record.shares_output and not any(one.status for one in self.record.processes):
             self.logs = _without_the_deaths_of_others(self.record, self.logs)
         self.tool = self.record.context.run.tool or self.logs.tool
@@ -52,7 +52,7 @@ class RunEvidence:
     @cached_property
     def by_logs_alone(self) -> Detection:
         """What `diagnose` would make of the logs alone."""
-        return saved.detect(self.logs.parts)
+        return saved.detect(self.logs)
 
     @property
     def shows_loss(self) -> bool:
@@ -89,6 +89,6 @@ def _without_the_deaths_of_others(record: RunRecord, logs: Account) -> Account:
     own_pids = {one.job_pid for one in record.providers}
     if any(end.pid in own_pids for end in logs.all(lambda log: log.plugins.exits) if end.pid):
         return logs
-    output = Account([log for log in logs.parts if log.file != f"logs/{TF_LOG}"])
+    output = Account.of_one_run([log for log in logs.logs if log.file != f"logs/{TF_LOG}"])
     needs_the_log = (output.losses or output.start_failure) and not output.traces
     return logs if needs_the_log else output

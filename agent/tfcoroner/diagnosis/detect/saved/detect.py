@@ -1,7 +1,5 @@
 """What happened to a run, from its logs alone."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.detection import Detection, Gap
@@ -9,12 +7,13 @@ from tfcoroner.diagnosis.detect.fates import Failed, Succeeded, Unclear
 from tfcoroner.diagnosis.detect.in_flight import calls_in_logs
 from tfcoroner.diagnosis.detect.saved import deaths as saved_deaths
 from tfcoroner.diagnosis.detect.saved.aftermath import aftermath
-from tfcoroner.diagnosis.detect.saved.kills import distinct_kills, match_kill
+from tfcoroner.diagnosis.detect.saved.kills import match_kill
 from tfcoroner.diagnosis.detect.shared import add_plan, errors_of
 from tfcoroner.logs.account import Account
-from tfcoroner.logs.facts import Problem, RunFacts
+from tfcoroner.logs.facts import Problem
+from tfcoroner.logs.runs import MAX_RUNS
 from tfcoroner.logs.syntax.lines import MAX_LINE
-from tfcoroner.model.verdict import Missing
+from tfcoroner.model.kills import KillRecord
 
 # When errors of several kinds are printed, the first of these is the one to deal with.
 _PRECEDENCE = (
@@ -31,11 +30,10 @@ _PRECEDENCE = (
 )
 
 
-def detect(facts: Sequence[RunFacts], not_captured: Sequence[Missing] = ()) -> Detection:
-    logs = Account(facts)
-    kills = distinct_kills(logs)
+def detect(logs: Account, kills: list[KillRecord] | None = None) -> Detection:
+    """`kills` are those in the system's logs that may be this run's. With None, no kill is looked for."""
     found = (
-        saved_deaths.oom_killed(logs, match_kill(logs, kills))
+        saved_deaths.oom_killed(logs, None if kills is None else match_kill(logs, kills))
         or saved_deaths.crashed(logs)
         or saved_deaths.interrupted(logs)
         or saved_deaths.killed(logs)
@@ -53,16 +51,12 @@ def detect(facts: Sequence[RunFacts], not_captured: Sequence[Missing] = ()) -> D
     found.tool, found.version = found.tool or logs.tool, logs.version
     if _was_cut_off(found):
         found.in_flight = calls_in_logs(logs)
-    found.oom_kills = [record.kill for record in kills if not record.is_candidate]
     found.collateral_errors = sum(log.errors.collateral_count for log in logs.parts)
     found.errors = errors_of(found, logs)
     found.aftermath = aftermath(found, logs)
-    found.gaps += [
-        Gap("long_lines", (log.long_lines, log.file, MAX_LINE // 1024))
-        for log in logs.parts
-        if log.long_lines
-    ]
-    found.not_captured = list(not_captured)
+    for log in logs.logs:
+        found.gaps += [Gap("long_lines", (log.long_lines, log.file, MAX_LINE // 1024))] * bool(log.long_lines)
+        found.gaps += [Gap("too_many_runs", (log.file, MAX_RUNS))] * log.has_too_many_runs
     add_plan(found, logs)
     return found
 

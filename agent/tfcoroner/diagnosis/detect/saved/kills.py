@@ -30,7 +30,7 @@ class JoinedKill(Struct, kw_only=True):
 def distinct_kills(logs: Account) -> list[KillRecord]:
     """dmesg and the journal may both be given, and syslog may hold each kernel line twice."""
     records: dict[object, KillRecord] = {}
-    for record in logs.all(lambda log: log.system.kills):
+    for record in (record for log in logs.logs for record in log.system.kills):
         kill = record.kill
         where = record.evidence[0].text if kill.pid is None else None
         known = records.setdefault((kill.killer, kill.pid, kill.comm, where), record)
@@ -57,7 +57,7 @@ def match_kill(logs: Account, kills: list[KillRecord]) -> JoinedKill | None:
         or _by_name(logs, suspects, ours)
         or _by_oomd_cgroup(logs, kills)
         # Where the kernel has named its victims, the notices about units are about those.
-        or (None if kills else _by_unit_notice(logs, roles))
+        or (None if any(log.system.kills for log in logs.logs) else _by_unit_notice(logs, roles))
     )
 
 
@@ -118,7 +118,7 @@ def _by_oomd_cgroup(logs: Account, kills: list[KillRecord]) -> JoinedKill | None
     # systemd-oomd kills all in the unit, so core cannot have lived to report anything.
     if not (logs.stops_short or logs.core_death):
         return None
-    ran_terraform = {one.unit for one in logs.all(lambda log: log.system.unit_kills) if one.ran_terraform}
+    ran_terraform = {one.unit for one in logs.unit_kills if one.ran_terraform}
     for record in reversed(kills):
         cgroup = record.task_cgroup or ""
         is_ours = _is_the_runs_unit(logs, cgroup) or cgroup.rpartition("/")[2] in ran_terraform
@@ -129,7 +129,7 @@ def _by_oomd_cgroup(logs: Account, kills: list[KillRecord]) -> JoinedKill | None
 
 
 def _by_unit_notice(logs: Account, roles: set[Role]) -> JoinedKill | None:
-    for notice in reversed(logs.all(lambda log: log.system.unit_kills)):
+    for notice in reversed(logs.unit_kills):
         name = notice.unit or notice.container
         is_ours = logs.shows_terraform if name is None else _is_the_runs_unit(logs, name)
         if is_ours or (notice.ran_terraform and notice.container is None):
