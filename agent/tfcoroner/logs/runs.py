@@ -41,6 +41,7 @@ class Lanes:
         self._count, self._kept = 1, 0
         self.shared = Lane(self, "")
         self.by_name = {"": self.shared}
+        self.latest = self.shared
 
     def add(self, name: str, unit: str = "") -> None:
         if name not in self.by_name and self.make_room():
@@ -93,7 +94,7 @@ class Lane:
 
     def note(self, stage: Stage, evidence: Evidence) -> None:
         """Notes a line that belongs to the current run, whatever its stage."""
-        self.stage = stage
+        self.stage, self._lanes.latest = stage, self
         self.facts.stages.setdefault(stage, evidence)
 
     def enter_command(self, command: Command, evidence: Evidence) -> None:

@@ -236,7 +236,7 @@ class Scanner:
         if (
             self._system
             and not line.box
-            and self._system.feed(line, evidence, self._number, stream.lane.facts)
+            and self._system.feed(line, evidence, self._number, self._lanes.latest.facts)
         ):
             self._tell(line, "system")
         elif "%0A" in text and depth < MAX_NESTING:

@@ -48,7 +48,7 @@ class SystemLogReader:
         return in_report or self._first_half is not None or self._pod.is_open(number)
 
     def feed(self, line: Line, evidence: Evidence, number: int, run: RunFacts) -> bool:
-        """Whether the line is the system's. `run` is the latest one under the same label."""
+        """Whether the line is the system's. `run` is the one that the log last told of."""
         indented, program = line.text[:8192], line.program
         text = indented.strip()
         self._run = run if run.progress.activity and not run.progress.success else None
