@@ -1,9 +1,11 @@
-"""Compares core's list of errors with the source of Terraform, OpenTofu and HCL.
+"""Adds to the lists of core's headings and sentences in logs/errors/, which hold digests.
 
-    python -m scripts.core_errors CHECKOUT...
+    python -m scripts.core_errors heading 'CAUSE KIND' 'The heading, with %s for each value'
+    python -m scripts.core_errors sentence 'A sentence that core prints word for word.'
+    python -m scripts.core_errors source CHECKOUT...
 
-It prints each heading that logs/errors/core_headings.txt lacks, for you to put under its cause, and adds
-the digests of new fixed sentences to core_sentences.txt.
+`source` reads the source of Terraform, OpenTofu or HCL. It adds each new sentence, and prints each new
+heading for you to add under its cause.
 """
 
 import re
@@ -12,6 +14,7 @@ from pathlib import Path
 
 from tfcoroner.logs.errors import core_list
 
+MAX_WORDS = 8
 STRING = r'(?:"(?:[^"\\\n]|\\.)*"|`[^`]*`)'
 HEADING = re.compile(rf"(?:Summary:|tfdiags\.Error,)\s*(?:fmt\.Sprintf\(\s*)?({STRING})")
 # Comments and runes come first, so that a quote inside one begins no string.
@@ -51,13 +54,44 @@ def sentences_in(source):
                     yield sentence
 
 
-def main(checkouts):
-    digests, lacking = set(core_list.SENTENCES.read_text().split()), set()
-    for source in sources(checkouts):
-        digests.update(map(core_list.digest, sentences_in(source)))
-        lacking.update(text for text in headings_in(source) if not core_list.find_heading(text))
+def add_heading(section, heading):
+    heading = heading.rstrip(core_list.CLOSING_MARKS)
+    if known := core_list.find_heading(heading):
+        sys.exit(f"That heading is already under [{' '.join(filter(None, [known.cause, known.kind]))}].")
+    if core_list.VALUE in heading and len(words_of(heading)) > MAX_WORDS:
+        sys.exit(f"Keep at most {MAX_WORDS} words, and put %s in place of the rest.")
+    text = core_list.HEADINGS.read_text()
+    title = re.search(rf"^\[{re.escape(section)}\].*\n", text, re.MULTILINE)
+    if title is None:
+        sys.exit(
+            f"{core_list.HEADINGS.name} has no section [{section}]. For a new kind, add that line first."
+        )
+    line = heading if core_list.VALUE in heading else f"= {core_list.digest(heading)}"
+    core_list.HEADINGS.write_text(f"{text[: title.end()]}{line}\n{text[title.end() :]}")
+
+
+def words_of(fingerprint):
+    return re.findall(r"\w[\w'-]*", fingerprint.replace(core_list.VALUE, " "))
+
+
+def add_sentences(sentences):
+    digests = {*core_list.SENTENCES.read_text().split(), *map(core_list.digest, sentences)}
     core_list.SENTENCES.write_text("".join(f"{digest}\n" for digest in sorted(digests)))
-    print(*sorted(lacking), sep="\n")
+
+
+def main(arguments):
+    match arguments:
+        case ["heading", section, heading]:
+            add_heading(section, heading)
+        case ["sentence", paragraph]:
+            add_sentences(core_list.sentences(paragraph))
+        case ["source", *checkouts] if checkouts:
+            texts = list(sources(checkouts))
+            add_sentences(sentence for text in texts for sentence in sentences_in(text))
+            headings = {heading for text in texts for heading in headings_in(text)}
+            print(*sorted(one for one in headings if not core_list.find_heading(one)), sep="\n")
+        case _:
+            sys.exit(__doc__)
 
 
 if __name__ == "__main__":

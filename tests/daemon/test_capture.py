@@ -173,7 +173,7 @@ def test_a_pipe_is_left_alone_and_the_incident_says_so(daemon, tmp_path):
     assert b"Error" in core.communicate(timeout=60)[0]
     incident = daemon.only_incident()
     assert incident["cause"] == "killed"
-    assert {"output", "sender", "in_flight"} <= {item["what"] for item in incident["missing"]}
+    assert [item["what"] for item in incident["missing"]] == ["output"], "The other sources were turned off."
 
     # Only the exit status showed this death, so no log in its bundle could give the verdict.
     assert daemon.cli("bundle", "-o", tmp_path / "bundle.tar.gz").returncode == 0
@@ -181,7 +181,7 @@ def test_a_pipe_is_left_alone_and_the_incident_says_so(daemon, tmp_path):
     assert (verdict["cause"], verdict["victim"]) == ("killed", incident["victim"])
 
 
-def test_polling_finds_the_death_in_the_logs_and_says_what_it_could_not_see(tmp_path):
+def test_polling_finds_the_death_in_the_logs(tmp_path):
     with Daemon(tmp_path / "daemon", "--without", "proc-events") as daemon:
         workspace = Workspace(tmp_path / "w", SLOW_CALL % 30)
         core = start_call(workspace, env=LOGGING)
@@ -191,7 +191,7 @@ def test_polling_finds_the_death_in_the_logs_and_says_what_it_could_not_see(tmp_
         core.wait(60)
         incident = daemon.only_incident()
         assert (incident["cause"], incident["victim"]["pid"]) == ("killed", provider.pid)
-        assert "exit_status" in {item["what"] for item in incident["missing"]}
+        assert "exit_status" not in {item["what"] for item in incident["missing"]}
         assert "Polling" in daemon.log
 
 

@@ -11,13 +11,6 @@ from tfcoroner.diagnosis import causes
 from tfcoroner.outlets.text.terminal import render_verdict
 
 RECIPES = Path(__file__).parents[2] / "docs" / "contributing" / "extending.md"
-IMPORTS = """
-from tfcoroner.diagnosis.wording.advice import victim_name
-from tfcoroner.diagnosis.cause import Cause
-from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.fates import Killed
-from tfcoroner.phrases import sentence
-"""
 
 
 def test_each_cause_has_a_file_of_its_name_and_a_fixture():
@@ -29,8 +22,8 @@ def test_each_cause_has_a_file_of_its_name_and_a_fixture():
 
 @pytest.fixture
 def cause_from_the_manual(tmp_path, monkeypatch):
-    example = re.search(r"```python\n(class CpuLimit.*?)```", RECIPES.read_text(), re.DOTALL)[1]
-    (tmp_path / "cpu_limit.py").write_text(IMPORTS + example)
+    example = re.search(r"```python\n(.*?class CpuLimit.*?)```", RECIPES.read_text(), re.DOTALL)[1]
+    (tmp_path / "cpu_limit.py").write_text(example)
     monkeypatch.setattr(causes, "__path__", [*causes.__path__, str(tmp_path)])
     causes.all_causes.cache_clear()
     yield

@@ -3,6 +3,9 @@
 import pytest
 
 from tests.support.diagnosis import diagnose
+from tfcoroner.diagnosis.detect.detection import Detection, Gap
+from tfcoroner.diagnosis.detect.fates import Killed
+from tfcoroner.diagnosis.wording.missing import missing
 
 AT_WORK = "kiln_pot.a: Creating...\n"
 CORE = "github.com/hashicorp/terraform/internal"
@@ -140,3 +143,14 @@ def test_a_node_wrapper_that_fails_on_a_null_status_shows_that_core_was_killed(e
 
 def test_the_same_error_of_another_node_program_shows_nothing():
     assert diagnose(f"{AT_WORK}{NULL_STATUS}    at /srv/app/notify.js:12:3\n").victim is None
+
+
+def test_a_source_is_missing_when_it_failed_and_not_when_it_was_turned_off():
+    gaps = [
+        Gap("sender_not_seen", ("off",)),
+        Gap("status_not_seen", ("down",)),
+        Gap("kernel_log_not_read", ("off", "down")),
+        Gap("trace_not_captured"),
+    ]
+    told = missing(Detection(fate=Killed(), gaps=gaps))
+    assert [item.what for item in told] == ["exit_status", "kernel_log", "trace"]

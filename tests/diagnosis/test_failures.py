@@ -71,6 +71,11 @@ def test_each_distinct_error_is_listed_once_with_its_count():
     assert "- kiln_lid.b: lid 29 is cracked" in text
 
 
+def test_a_list_of_errors_that_is_cut_says_so():
+    verdict = diagnose("".join(error(f"lid {n} is cracked") for n in range(250)))
+    assert (len(verdict.errors), [item.what for item in verdict.missing]) == (200, ["errors"])
+
+
 def test_an_error_too_long_for_the_summary_is_whole_in_the_list():
     verdict = shorten(diagnose(error("it failed\n│ " + "very " * 300 + "\n│ " + "much " * 300 + "indeed")))
     assert "indeed" not in verdict.summary

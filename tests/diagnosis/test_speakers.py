@@ -22,9 +22,28 @@ LOST = (
     "The plugin encountered an error, and failed to respond to the plugin.(*GRPCProvider).ReadResource call."
 )
 FIXED, TEMPLATES = core_list._headings()
-HEADINGS = [
+FIXED_HEADINGS = [
+    *("Action aborted", "Login cancelled", "Test interrupted", "execution halted"),
+    *("Operation canceled", "Operation cancelled", "operation canceled"),
+    *(f"Module {work} was interrupted" for work in ("download", "installation")),
+    *(f"Module {work} canceled" for work in ("initialization", "installation")),
+    *(
+        f"{work} was canceled by an interrupt signal"
+        for work in ("Module initialization", "Module installation", "Provider installation")
+    ),
+    *(
+        "Failed to load plugin schemas",
+        "Failed to obtain provider schema",
+        "Unrecognized remote plugin message",
+    ),
+    *("plugin exited before we could connect", "timeout while waiting for plugin to start"),
+    *("Plugin did not respond", "Request cancelled"),
+    *("connection is shut down", "transport is closing", "unexpected EOF"),
+]
+HEADINGS = FIXED_HEADINGS + [
     heading.template.replace(core_list.VALUE, "kiln")
-    for heading in [*FIXED.values(), *(one for group in TEMPLATES.values() for one in group)]
+    for group in TEMPLATES.values()
+    for heading in group
     if heading.cause in DEATHS
 ]
 # Each of these is a death when it stands alone.
@@ -73,6 +92,11 @@ def run_that_failed(speaker, said, boxed):
 
 
 SPEAKERS = [in_a_providers_heading, in_a_providers_detail, in_a_provisioners_output]
+
+
+def test_every_fixed_heading_of_a_death_is_tried():
+    deaths = {digest for digest, heading in FIXED.items() if heading.cause in DEATHS}
+    assert set(map(core_list.digest, FIXED_HEADINGS)) == deaths
 
 
 @pytest.mark.parametrize("passage", PASSAGES)

@@ -111,14 +111,14 @@ def test_state_that_goes_through_a_pipe_is_never_kept(runner):
     assert runner.run("grep -r only-in-the-state /var/lib/tfcoroner", check=False).status == 1
 
 
-def test_without_ebpf_a_kill_is_still_true_and_says_what_is_missing(runner):
+def test_without_ebpf_a_kill_is_still_true_and_misses_nothing_that_was_turned_off(runner):
     runner.watch("ebpf")
     job = runner.job(GATED).start(PLAN)
     _, provider = job.wait_at_gate()
     runner.run(f"kill -9 {provider}")
     incident = runner.only_incident()
     assert (incident["cause"], incident["victim"]["pid"], incident["sender"]) == ("killed", provider, None)
-    assert missing(incident) == {"output", "sender", "in_flight"}
+    assert missing(incident) == {"output"}
 
 
 def test_without_ebpf_a_panic_under_opentofu_is_not_guessed(runner):

@@ -167,7 +167,7 @@ class Lane:
             return "state_lock" in facts.errors.kept_by_cause and heading is not None
         # A provider can also fail to start in the middle of an apply.
         if heading.cause == "start_failure":
-            return heading.template == "Failed to load plugin schemas"
+            return error.summary == "Failed to load plugin schemas"
         return heading.cause not in facts.errors.kept_by_cause
 
     def _is_past(self, stage: Stage) -> bool:

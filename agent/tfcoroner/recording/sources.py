@@ -8,7 +8,6 @@ from tfcoroner.model.sources import EBPF, JOURNAL, KMSG, PROC_EVENTS, SOURCES
 from tfcoroner.sources.base import Source, SourceDownError
 
 PEAKS = "taskstats"
-OFF = "off"
 FIRST_RETRY_SECONDS = 1.0
 LAST_RETRY_SECONDS = 600.0
 # In the order in which they are read: an exec, then the output that follows it, and then the rest.

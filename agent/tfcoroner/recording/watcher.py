@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Protocol, cast
 from tfcoroner.conditions.monitor import ConditionMonitor
 from tfcoroner.model.events import Lost
 from tfcoroner.model.run_record import Snapshot
-from tfcoroner.model.sources import EBPF, PROC_EVENTS
+from tfcoroner.model.sources import EBPF, OFF, PROC_EVENTS
 from tfcoroner.model.verdict import Role
 from tfcoroner.recording.faults import log_fault
-from tfcoroner.recording.sources import NAMES, OFF, Sources
+from tfcoroner.recording.sources import NAMES, Sources
 from tfcoroner.settings import Settings
 from tfcoroner.sources import polling
 from tfcoroner.sources.base import SourceDownError

@@ -8,12 +8,12 @@ from tfcoroner.model.verdict import Evidence, Hazard, Verdict
 from tfcoroner.outlets.text.terminal import render_verdict
 
 
-def test_what_happened_and_what_to_do_fit_on_the_first_screen():
+def test_the_first_screen_says_what_happened_and_what_to_do():
     for name in CASES:
         verdict = shorten(diagnose(*case_texts(name)))
         rows = render_verdict(verdict, colour=False).split("\n")
         assert verdict.summary.startswith(rows[0])
-        assert [row for row in rows[:25] if row.startswith("Cause ")], name
+        assert any(row.startswith("Next ") for row in rows[:24]) == bool(verdict.advice), name
         assert [row for row in rows if len(row) > 100 and len(row.split()) > 1] == [], name
 
 

@@ -35,6 +35,7 @@ GapKind = Literal[
     "too_many_processes",
     "long_lines",
     "too_many_runs",
+    "too_many_errors",
 ]
 
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from tfcoroner.diagnosis.detect.detection import Detection
+from tfcoroner.diagnosis.detect.detection import Detection, Gap
 from tfcoroner.diagnosis.detect.fates import Crashed, Failed, FailedToStart
 from tfcoroner.logs.account import Account
-from tfcoroner.logs.errors.distinct import distinct_errors
+from tfcoroner.logs.errors.distinct import MAX_DISTINCT, distinct_errors
 from tfcoroner.logs.go.traces import Trace
 from tfcoroner.model.verdict import Call, DistinctError, Evidence, Role
 
@@ -48,6 +48,8 @@ def errors_of(found: Detection, logs: Account) -> list[DistinctError]:
     if not logs.problems:
         return distinct_errors([found.fate.problem] if isinstance(found.fate, Failed) else [])
     printed = dict(logs.all(lambda log: log.errors.distinct.items()))
+    if len(printed) >= MAX_DISTINCT:
+        found.gaps.append(Gap("too_many_errors", (len(printed),)))
     return list(printed.values()) or distinct_errors(logs.problems)
 
 

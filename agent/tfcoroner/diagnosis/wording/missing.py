@@ -1,6 +1,7 @@
 """The words for what could not be seen."""
 
 from tfcoroner.diagnosis.detect.detection import Detection, GapKind
+from tfcoroner.model.sources import OFF
 from tfcoroner.model.verdict import Missing
 
 # The public name of what is missing, and why. Each `{}` takes one of the gap's details.
@@ -30,13 +31,16 @@ _WORDS: dict[GapKind, tuple[str, str]] = {
     "status_not_seen": ("exit_status", "The proc-events source is {}."),
     "version_not_seen": ("version", "Neither core's logs nor its path give its version. TF_LOG=INFO would."),
     "too_many_processes": ("processes", "{}"),
+    "too_many_errors": ("errors", "The list ends after {} distinct ones."),
     "long_lines": ("long_lines", "{} of the lines of {} were read only to {} KiB."),
     "too_many_runs": ("runs", "{} holds over {} runs, or too much to keep, so the last were read as one."),
 }
 
 
 def missing(found: Detection) -> list[Missing]:
-    gaps = [
-        Missing(what=_WORDS[gap.kind][0], why=_WORDS[gap.kind][1].format(*gap.details)) for gap in found.gaps
+    """Leaves out what only a source that the operator turned off would have shown."""
+    gaps = [(*_WORDS[gap.kind], gap.details) for gap in found.gaps if set(gap.details) != {OFF}]
+    return [
+        *found.not_captured,
+        *(Missing(what=what, why=why.format(*details)) for what, why, details in gaps),
     ]
-    return [*found.not_captured, *gaps]

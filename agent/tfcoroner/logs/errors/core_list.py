@@ -1,6 +1,7 @@
 """The closed list of what core says: its headings with their causes, and its fixed sentences.
 
-Both files are read on first use, since most runs print no error.
+The sentences are another project's, so only digests and short fingerprints are kept. Both files are read on
+first use, since most runs print no error.
 """
 
 import functools
@@ -16,13 +17,14 @@ from tfcoroner.model.verdict import Cause
 HEADINGS = Path(__file__).with_name("core_headings.txt")
 SENTENCES = Path(__file__).with_name("core_sentences.txt")
 VALUE = "%s"
+CLOSING_MARKS = ".:! "
 
 
 class Heading(Struct, frozen=True):
     """One of core's headings, and what it points to before its detail is read."""
 
     template: str
-    """In Terraform's wording. `%s` stands where core puts a value, which may be the job's."""
+    """Empty for a fixed heading. In others, `%s` stands for a value, which may be the job's."""
     cause: Cause
     kind: str | None
     addressed: bool
@@ -30,14 +32,14 @@ class Heading(Struct, frozen=True):
 
     @property
     def is_fixed(self) -> bool:
-        return VALUE not in self.template
+        return not self.template
 
 
 def find_heading(text: str) -> Heading | None:
     """The entry that is the whole of `text`, which is what follows `Error: `."""
     fixed, templates = _headings()
-    text = _in_terraforms_words(text).rstrip(".:! ")
-    if found := fixed.get(text):
+    text = _in_terraforms_words(text).rstrip(CLOSING_MARKS)
+    if found := fixed.get(digest(text)):
         return found
     first_word = text.partition(" ")[0].lower()
     for heading in templates.get(first_word, []) + (
@@ -46,12 +48,6 @@ def find_heading(text: str) -> Heading | None:
         if compiled(_pattern(heading.template)).fullmatch(text):
             return heading
     return None
-
-
-def is_fixed_heading(text: str) -> bool:
-    """Whether it is core's, and holds nothing of the job's."""
-    heading = find_heading(text)
-    return heading is not None and heading.is_fixed
 
 
 @functools.cache
@@ -89,7 +85,7 @@ def _pattern(template: str) -> str:
 
 @functools.cache
 def _headings() -> tuple[dict[str, Heading], dict[str, list[Heading]]]:
-    """The fixed ones by their text, and the others by their first word, longest first."""
+    """The fixed ones by their digests, and the others by their first word, longest first."""
     fixed: dict[str, Heading] = {}
     templates: dict[str, list[Heading]] = {}
     for section in HEADINGS.read_text(encoding="utf-8").split("\n[")[1:]:
@@ -97,12 +93,11 @@ def _headings() -> tuple[dict[str, Heading], dict[str, list[Heading]]]:
         names, _, flag = title.partition("]")
         cause, _, kind = names.partition(" ")
         for line in lines:
-            if line and not line.startswith("#"):
-                heading = Heading(line, cause, kind or None, "addressed" in flag)
-                if heading.is_fixed:
-                    fixed[line] = heading
-                else:
-                    templates.setdefault(line.partition(" ")[0].lower(), []).append(heading)
+            heading = Heading("" if line.startswith("= ") else line, cause, kind or None, "addressed" in flag)
+            if line.startswith("= "):
+                fixed |= dict.fromkeys(line.split()[1:], heading)
+            elif line and not line.startswith("#"):
+                templates.setdefault(line.partition(" ")[0].lower(), []).append(heading)
     for group in templates.values():
         group.sort(key=lambda heading: -len(heading.template))
     return fixed, templates
