@@ -1,5 +1,9 @@
 """tfcoroner recover"""
 
+import re
+import signal
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,11 +17,26 @@ from tfcoroner.errors import UserError
 if TYPE_CHECKING:
     from tfcoroner.cli.recoveries import RunRecovery
 
+_JOB_COMMAND = "tfcoroner.job_command"
+_INCIDENT_ID = re.compile(r"\d{4}[\dTZ]*(?:-[0-9a-f]*)?")
 
-@click.command("recover", short_help="Print the steps that mend what a dead run left.")
-@click.argument("names", metavar="[ID | --log FILE...]", nargs=-1)
+
+class _WithJobCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Sets aside what follows `--`. Click would mix it with the names of the logs."""
+        end = args.index("--") if "--" in args else len(args)
+        if "--check" in args[:end]:
+            args, ctx.meta[_JOB_COMMAND] = args[:end], args[end + 1 :]
+        return super().parse_args(ctx, args)
+
+
+@click.command("recover", cls=_WithJobCommand, short_help="Print the steps that mend what a dead run left.")
+@click.argument("names", metavar="[ID] [--log FILE...] [-- [PROGRAM] ARGS...]", nargs=-1)
 @click.option("--log", "from_logs", is_flag=True, help="Read saved logs or a bundle, as diagnose does.")
 @click.option("--unit", metavar="NAME", help="With --log: only this unit of Terragrunt's.")
+@click.option(
+    "--check", is_flag=True, help="Rehearse the recovery with your own Terraform, in the root module."
+)
 @click.option(
     "--imports",
     metavar="FILE",
@@ -31,6 +50,7 @@ def command(
     names: tuple[str, ...],
     from_logs: bool,
     unit: str | None,
+    check: bool,
     imports: str | None,
     remote: bool,
     as_json: bool,
@@ -39,14 +59,18 @@ def command(
 ) -> None:
     """Print what the state may lack after a death, and the steps that mend it, in order.
 
-    The newest incident by default. It only prints, and never touches a state, a lock or a cloud.
+    The newest incident by default. It never changes a state, a lock or a cloud.
     Given the log of a later run that met a lock or "already exists", it names the death behind that.
+    Given an ID and the job's log, it takes from the log the IDs that the incident does not keep.
+
+    With --check, it reads the real state and tries each import in a plan. That needs the job's
+    credentials, and after -- the job's program and flags.
 
     \b
     Examples:
       tfcoroner recover
-      tfcoroner recover --imports recovered.tf 20261225T1053
       tfcoroner recover --log job.log
+      tfcoroner recover --check --imports recovered.tf 20261225T1053 -- -var-file=prod.tfvars
     """
     from tfcoroner.cli.recoveries import Incidents, from_incident, from_saved
 
@@ -55,15 +79,68 @@ def command(
     if not from_logs and (unit or names[1:] or any(Path(name).is_file() for name in names)):
         raise click.UsageError("Give one incident's ID. For files and units, add --log.")
     incidents = Incidents(config, state_dir, remote)
-    runs = from_saved(names, unit, incidents) if from_logs else [from_incident(incidents, *names)]
-    if imports:
-        _write_imports(runs, imports)
-    if imports == "-":
+    ids = [name for name in names if _INCIDENT_ID.fullmatch(name) and not Path(name).exists()]
+    if not from_logs:
+        runs = [from_incident(incidents, *names)]
+    elif len(ids) == 1 and names[1:]:
+        files = [name for name in names if name not in ids]
+        runs = [_with_ids(from_incident(incidents, *ids), from_saved(files, unit, incidents))]
+    else:
+        runs = from_saved(names, unit, incidents)
+    if check:
+        _check(_only(runs), click.get_current_context().meta[_JOB_COMMAND], imports, as_json=as_json)
         return
-    if as_json:
+    if imports:
+        from tfcoroner.outlets.imports import render_imports
+
+        run = _only(runs)
+        _write_imports(render_imports(run.recovery, run.tool, run.version), imports)
+    if as_json and imports != "-":
         echo_json(_as_json(runs))
     elif not imports:
         echo_text("\n\n".join(paragraph for run in runs for paragraph in _as_text(run)))
+
+
+def _with_ids(run: "RunRecovery", logged: "Sequence[RunRecovery]") -> "RunRecovery":
+    from msgspec.structs import replace
+
+    from tfcoroner.cli.own_secrets import redactor_for_saved_logs
+    from tfcoroner.redaction.changes import redact_changes
+    from tfcoroner.saved.recovery_ids import lacks_id, with_ids_from_logs
+
+    joined = with_ids_from_logs(run.recovery.changes, [one.printed or [] for one in logged])
+    lacked, lacks = (sum(map(lacks_id, changes)) for changes in (run.recovery.changes, joined))
+    click.echo(f"The log gave {lacked - lacks:,} of the {lacked:,} IDs that the incident lacks.", err=True)
+    clean = redact_changes(redactor_for_saved_logs(), joined)
+    return replace(run, recovery=replace(run.recovery, changes=clean), printed=joined)
+
+
+def _check(run: "RunRecovery", job_command: Sequence[str], imports: str | None, *, as_json: bool) -> None:
+    from msgspec.structs import replace
+
+    from tfcoroner.cli.own_secrets import redactor_for_saved_logs
+    from tfcoroner.outlets.text.rehearsal import render_rehearsal
+    from tfcoroner.recovery.rehearsal.same_place import DeadRun
+    from tfcoroner.saved.rehearsing import check_recovery
+
+    def progress(text: str) -> None:
+        click.echo(text, err=True)
+
+    if run.notices and not run.recovery.changes:
+        raise UserError(f"This log is of a later run. Check the death behind it: {run.notices[0].incident}.")
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    recovery = replace(run.recovery, changes=run.printed or run.recovery.changes)
+    checked = check_recovery(recovery, DeadRun(tool=run.tool), job_command, imports, progress)
+    if imports:
+        _write_imports(checked.imports, imports, replacing=checked.earlier_imports)
+    result = redactor_for_saved_logs().struct(replace(checked.rehearsal, blocks=[]))
+    if imports == "-":
+        click.echo(render_rehearsal(result), err=True)
+    elif as_json:
+        echo_json(_as_json([run]) | {"steps": result.steps, "changes": result.changes, "check": result.check})
+    else:
+        echo_text(render_rehearsal(result))
 
 
 def _as_text(run: "RunRecovery") -> list[str]:
@@ -83,26 +160,20 @@ def _as_json(runs: "list[RunRecovery]") -> dict[str, object]:
     return {**asdict(combined(runs)), "notices": [one for run in runs for one in run.notices], "units": units}
 
 
-def _write_imports(runs: "list[RunRecovery]", output: str) -> None:
-    from tfcoroner.outlets.imports import render_imports
+def _only(runs: "Sequence[RunRecovery]") -> "RunRecovery":
     from tfcoroner.saved.inputs import listed
-    from tfcoroner.settings import expand_home
 
     if len(runs) > 1:
         units = listed([run.unit for run in runs if run.unit])
         raise UserError(f"Each unit has a state of its own. Choose one with --unit: {units}.")
-    text = render_imports(runs[0].recovery, runs[0].tool, runs[0].version)
+    return runs[0]
+
+
+def _write_imports(text: str, output: str, replacing: str = "") -> None:
+    from tfcoroner.outlets.imports_output import write_imports
+
     if output == "-":
         echo_text(text.rstrip("\n"))
-        return
-    try:
-        path = expand_home(output)
-        # It may be part of the configuration, or hold the IDs that someone has looked up.
-        if path.is_file() and path.stat().st_size and path.read_bytes() != text.encode():
-            raise UserError(f"{output} exists already. Delete it, or name another file.")
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise UserError(
-            f"Cannot write {output}: {error.strerror}. Run this from the top of the job's checkout."
-        ) from None
-    click.echo(f"Wrote {output}.", err=True)
+    else:
+        write_imports(output, text, replacing=replacing)
+        click.echo(f"Wrote {output}.", err=True)

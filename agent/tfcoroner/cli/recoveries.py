@@ -15,7 +15,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.host.ci import ci_job
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
-from tfcoroner.model.recovery import ChangeCounts, FullRecovery, Recovery, Retry
+from tfcoroner.model.recovery import ChangeCounts, FullRecovery, Recovery, ResourceChange, Retry
 from tfcoroner.outlets.text.recovery import stored_recovery
 from tfcoroner.recording.next_run import earlier_deaths, read_recovery
 from tfcoroner.recovery.commands import source_words
@@ -40,6 +40,8 @@ class RunRecovery(Struct, kw_only=True):
     version: str | None
     unit: str | None = None
     notices: list[Notice] = []
+    printed: list[ResourceChange] | None = None
+    """The changes as a log has them, unredacted. A rehearsal needs each ID whole."""
 
 
 class Incidents(NamedTuple):
@@ -110,6 +112,7 @@ def _of_logs(found: Detection, source: Sequence[str], incidents: Incidents) -> R
         tool=found.tool,
         version=found.version,
         unit=found.unit,
+        printed=list(found.aftermath.changes),
         notices=[redactor.struct(notice) for notice in _notices(found, incidents)],
     )
 

@@ -1,0 +1,86 @@
+"""Judges an import that a plan accepted. It may still have named the wrong object, or do harm."""
+
+from collections import defaultdict
+
+from tfcoroner.recovery.rehearsal.plan import (
+    Plan,
+    PlannedChange,
+    ResourceBlock,
+    Values,
+    is_empty,
+    is_same_object,
+)
+from tfcoroner.recovery.rehearsal.schema import TypeSchema
+from tfcoroner.recovery.rehearsal.search import Problem, Search
+
+_NAMING = frozenset({"name", "region", "project"})
+
+
+class PlanReading:
+    """A plan, indexed for look-ups."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.changes = plan, plan.by_address()
+        self.objects: defaultdict[str, defaultdict[object, list[Values]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        """The objects that exist, by type and then by ID."""
+        self._holders: dict[int, PlannedChange] = {}
+        for change in plan.changes:
+            if existing := change.existing:
+                self.objects[change.type][existing.get("id")].append(existing)
+                self._holders[id(existing)] = change
+        self._used: defaultdict[str, set[str | None]] = defaultdict(set)
+        for used in plan.relevant_attributes:
+            self._used[used.resource].add(str(used.attribute[0]) if used.attribute else None)
+
+    def other_holders(self, planned: PlannedChange) -> list[PlannedChange]:
+        """Returns the changes at other addresses that concern the same real object."""
+        alike = self.objects[planned.type][planned.existing.get("id")]
+        same = [one for one in alike if one is not planned.existing and is_same_object(one, planned.existing)]
+        return [self._holders[id(one)] for one in same]
+
+    def passes_on(self, address: str, attributes: set[str]) -> bool:
+        """Returns whether some change takes a value from one of these attributes."""
+        used = self._used[address] | self._used[address.removesuffix("]").rpartition("[")[0]]
+        return bool(attributes) and (None in used or not used.isdisjoint(attributes))
+
+
+def lost_attributes(planned: PlannedChange, schema: TypeSchema) -> list[str]:
+    """Returns the secrets of an imported object, if the provider could read none of them back."""
+    is_lost = planned.imports and all(is_empty(planned.existing.get(name)) for name in schema.secrets)
+    planned_values = planned.change.after or {}
+    return [name for name in schema.secrets if is_empty(planned_values.get(name))] if is_lost else []
+
+
+def import_problem(
+    search: Search, planned: PlannedChange, block: ResourceBlock, schema: TypeSchema, reading: PlanReading
+) -> Problem | None:
+    assert search.attempt
+    if not planned.imports:
+        return Problem.NOT_PLANNED
+    is_given = search.attempt.source == "given"
+    # Such a type takes its secret as the ID, and would store the placeholder that it prints.
+    if not is_given and search.attempt.target.id in [
+        planned.existing.get(name, ()) for name in schema.secrets
+    ]:
+        return Problem.NO_VALUE
+    differing = {
+        name for name in planned.forcing if not is_empty(planned.existing.get(name))
+    } - planned.unknown
+    if differing & (_NAMING | schema.identity.keys()):
+        return Problem.OTHER_OBJECT
+    if search.lives_only_in_state:
+        is_needless = planned.deletes and not planned.unknown.intersection(planned.forcing)
+        is_used = reading.passes_on(search.address, planned.unknown)
+        return Problem.NO_IMPORT if is_needless and not is_used else None
+    # Two blocks may well make one object, so a printed ID is refused only if the plan would delete it.
+    if any(
+        search.is_found or (other.deletes and not other.imports) for other in reading.other_holders(planned)
+    ):
+        return Problem.TAKEN
+    if block.provisioners and not search.is_finished and not is_given:
+        return Problem.PROVISIONER
+    if reading.passes_on(search.address, set(lost_attributes(planned, schema))):
+        return Problem.SECRET_USED
+    return None

@@ -1,0 +1,55 @@
+"""The parts of `providers schema -json` that the rehearsal reads."""
+
+from msgspec import Struct, field
+
+from tfcoroner.recovery.rehearsal.plan import PlannedChange
+
+
+class Attribute(Struct, gc=False):
+    required: bool = False
+    computed: bool = False
+    sensitive: bool = False
+    required_for_import: bool = False
+
+
+class Attributes(Struct):
+    attributes: dict[str, Attribute] = {}
+
+
+class BlockSchema(Struct):
+    block: Attributes = field(default_factory=Attributes)
+
+
+class ProviderSchema(Struct):
+    resource_schemas: dict[str, BlockSchema] = {}
+    resource_identity_schemas: dict[str, Attributes] = {}
+    list_resource_schemas: dict[str, BlockSchema] = {}
+
+
+class TypeSchema(Struct, kw_only=True):
+    attributes: dict[str, Attribute]
+    identity: dict[str, Attribute]
+    """It is empty where the core or the type has no identities."""
+    list_arguments: dict[str, Attribute] | None
+    """It is None where the type cannot be listed."""
+
+    @property
+    def secrets(self) -> list[str]:
+        """The attributes that the provider fills with a secret."""
+        return [name for name, one in self.attributes.items() if one.sensitive and one.computed]
+
+
+class Schemas(Struct):
+    provider_schemas: dict[str, ProviderSchema] = {}
+
+    def of(self, planned: PlannedChange) -> TypeSchema:
+        # Terraform 0.12 names a provider with its alias here, and without it there.
+        provider = self.provider_schemas.get(planned.provider_name) or self.provider_schemas.get(
+            planned.provider_name.partition(".")[0], ProviderSchema()
+        )
+        listing = provider.list_resource_schemas.get(planned.type)
+        return TypeSchema(
+            attributes=provider.resource_schemas.get(planned.type, BlockSchema()).block.attributes,
+            identity=provider.resource_identity_schemas.get(planned.type, Attributes()).attributes,
+            list_arguments=listing.block.attributes if listing else None,
+        )

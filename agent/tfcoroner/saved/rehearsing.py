@@ -1,0 +1,56 @@
+"""Joins a rehearsal to the file of imports, which it both reads and writes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tfcoroner.model.recovery import FullRecovery
+from tfcoroner.model.rehearsal import Rehearsal
+from tfcoroner.outlets.imports import render_imports
+from tfcoroner.outlets.imports_output import check_writable, existing_text, refuse_to_overwrite
+from tfcoroner.recovery.rehearsal.arguments import JobCommand
+from tfcoroner.recovery.rehearsal.check import Request, rehearse
+from tfcoroner.recovery.rehearsal.imports_file import USUAL_NAME, chosen_imports, render_blocks
+from tfcoroner.recovery.rehearsal.same_place import DeadRun
+from tfcoroner.settings import expand_home
+
+
+class CheckedRecovery(NamedTuple):
+    rehearsal: Rehearsal
+    imports: str
+    earlier_imports: str
+    """The text of the file that `imports` takes the place of."""
+
+
+def check_recovery(
+    recovery: FullRecovery,
+    dead: DeadRun,
+    words: Sequence[str],
+    output: str | None,
+    progress: Callable[[str], None],
+) -> CheckedRecovery:
+    """`words` is the job's command, and `output` is the value of --imports."""
+    job = JobCommand.parse(words)
+    file = None if output == "-" else output
+    earlier_name = file or str(Path(job.folder, USUAL_NAME))
+    earlier_text = existing_text(earlier_name)
+    chosen = chosen_imports(earlier_text)
+    if file:
+        check_writable(file)
+        if chosen is None:
+            raise refuse_to_overwrite(file)
+    earlier = expand_home(earlier_name)
+    is_in_module = chosen is not None and earlier.parent.resolve() == Path(job.folder).resolve()
+    request = Request(
+        job=job, file=file, chosen=chosen or {}, earlier_file=earlier.name if is_in_module else None
+    )
+    rehearsal = rehearse(recovery, dead, request, progress)
+    if rehearsal.has_import_blocks:
+        return CheckedRecovery(rehearsal, render_blocks(rehearsal.blocks), earlier_text)
+    lacking = {block.address for block in rehearsal.blocks}
+    changes = [change for change in recovery.changes if change.address in lacking]
+    return CheckedRecovery(
+        rehearsal, render_imports(replace(recovery, changes=changes), "terraform", "1.4"), ""
+    )
