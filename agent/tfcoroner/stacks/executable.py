@@ -28,7 +28,7 @@ class Section(NamedTuple):
     size: int
 
 
-class Executable:
+class Elf:
     """Addresses here are the linker's. A process adds its load bias to them."""
 
     def __init__(self, read: Read) -> None:
@@ -49,8 +49,6 @@ class Executable:
         self.sections = {
             text[name : name + 32].partition(b"\0")[0]: Section(*rest) for name, *rest in headers
         }
-        self.go = self._go_release(read)
-        """The 26 of Go 1.26."""
 
     def offset_of(self, address: int) -> int:
         """Its place in the file, or -1, at which nothing can be read."""
@@ -58,6 +56,15 @@ class Executable:
             if start <= address < start + size:
                 return offset + address - start
         return -1
+
+
+class Executable(Elf):
+    """A Go program whose stacks can be read."""
+
+    def __init__(self, read: Read) -> None:
+        super().__init__(read)
+        self.go = self._go_release(read)
+        """The 26 of Go 1.26."""
 
     def _go_release(self, read: Read) -> int:
         if b".noptrdata" not in self.sections:
