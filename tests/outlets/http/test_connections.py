@@ -17,7 +17,7 @@ from tests.support.daemon import wait_for
 from tests.support.incidents import incident
 from tests.support.stores import open_store
 from tfcoroner.model.attachment import Attachment
-from tfcoroner.outlets.http import server
+from tfcoroner.outlets.http import request, server
 from tfcoroner.outlets.http.server import MAX_CONNECTIONS
 from tfcoroner.store.reader import StoreReader
 
@@ -104,19 +104,19 @@ def test_trickling_bytes_does_not_extend_the_deadline(hasty, either):
 
 @pytest.mark.parametrize("ending", ["never reads", "hangs up"])
 def test_an_answer_that_is_not_taken_is_dropped(either, monkeypatch, caplog, ending):
-    monkeypatch.setattr(server, "RESPONSE_SECONDS", 0.3 if ending == "never reads" else 600)
+    monkeypatch.setattr(request, "RESPONSE_SECONDS", 0.3 if ending == "never reads" else 600)
     with either.socket() as connection:
         connection.sendall(request_for_a_large_file(either))
         assert connection.recv(12) == b"HTTP/1.1 200"
         if ending == "hangs up":
             connection.close()
-        wait_for(lambda: not either.server._answering)
+        wait_for(lambda: all(stream.closed() for stream in list(either.server._streams)))
         assert ending == "hangs up" or len(read_to_end(connection)) < LARGE_BYTES
     assert caplog.text == ""
 
 
 def test_pipelined_requests_cannot_pile_up_answers(either, monkeypatch):
-    monkeypatch.setattr(server, "RESPONSE_SECONDS", 0.3)
+    monkeypatch.setattr(request, "RESPONSE_SECONDS", 0.3)
     read, get = [], StoreReader.get_with_attachments
     monkeypatch.setattr(StoreReader, "get_with_attachments", lambda *args: read.append(1) or get(*args))
     with either.socket() as connection:

@@ -18,7 +18,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.host import procfs
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.outlets.delivery import Delivery
-from tfcoroner.outlets.http.messages import BusyError
+from tfcoroner.outlets.http.request import BusyError
 from tfcoroner.recording.access import RECENT_SECONDS, Caller, JobIdentity, Match
 from tfcoroner.recording.watcher import Watcher
 from tfcoroner.settings import Settings

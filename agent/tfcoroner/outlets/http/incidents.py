@@ -1,46 +1,41 @@
 """Answers about incidents, for programs and for people."""
 
 from tfcoroner.errors import UserError
-from tfcoroner.outlets.http.messages import (
-    NotFoundError,
-    Request,
-    Response,
-    html_response,
-    json_response,
-    text_response,
-)
+from tfcoroner.outlets.http.request import NotFoundError, Request
 from tfcoroner.store.query import FILTER_NAMES, Filters, Position
 
 
-def list_json(request: Request) -> Response:
+def list_json(request: Request) -> None:
     request.refuse_parameters_but((*FILTER_NAMES, "cursor", "limit"))
-    page = request.reader.page(Filters.parse(request.query), request.query.get("cursor"), request.limit())
-    return json_response(page.public())
+    page = request.site.reader.page(
+        Filters.parse(request.query), request.query.get("cursor"), request.limit()
+    )
+    request.send_json(page.public())
 
 
-def one_json(request: Request) -> Response:
-    return json_response(request.reader.get(request.parts["id"]))
+def one_json(request: Request, incident_id: str) -> None:
+    request.send_json(request.site.reader.get(incident_id))
 
 
-def recovery_json(request: Request) -> Response:
+def recovery_json(request: Request, incident_id: str) -> None:
     from tfcoroner.outlets.text.recovery import stored_recovery
 
-    return json_response(stored_recovery(*request.reader.get_with_attachments(request.parts["id"])))
+    request.send_json(stored_recovery(*request.site.reader.get_with_attachments(incident_id)))
 
 
-def bundle(request: Request) -> Response:
+def bundle(request: Request, incident_id: str) -> None:
     from tfcoroner.outlets.bundle.archive import bundle_bytes
 
-    incident, attachments = request.reader.get_with_attachments(request.parts["id"])
-    download = ("Content-Disposition", f'attachment; filename="{incident.id}.tar.gz"')
-    return Response(200, "application/gzip", bundle_bytes(incident, attachments), (download,))
+    incident, attachments = request.site.reader.get_with_attachments(incident_id)
+    request.set_header("Content-Disposition", f'attachment; filename="{incident.id}.tar.gz"')
+    request.send("application/gzip", bundle_bytes(incident, attachments))
 
 
-def list_page(request: Request) -> Response:
+def list_page(request: Request) -> None:
     from tfcoroner.outlets.reports import render_index
     from tfcoroner.outlets.reports.listing import Listing
 
-    reader, cursor = request.reader, request.query.get("cursor")
+    reader, cursor = request.site.reader, request.query.get("cursor")
     typed = {name: request.query[name] for name in FILTER_NAMES if name in request.query}
     try:
         filters, limit = Filters.parse(typed), request.limit()
@@ -49,7 +44,8 @@ def list_page(request: Request) -> Response:
         if cursor:
             Position.from_cursor(cursor)
     except UserError as error:
-        return html_response(render_index(Listing(typed=typed, error=str(error))), 400)
+        request.send_html(render_index(Listing(typed=typed, error=str(error))), 400)
+        return
     listing = Listing(typed=typed, page=reader.page(filters, cursor, limit))
     listing.page.incidents = reader.recounted(listing.page.incidents)
     if cursor:
@@ -57,31 +53,31 @@ def list_page(request: Request) -> Response:
         listing.previous_cursor = reader.cursor_before(filters, cursor, limit)
     elif not listing.page.incidents:
         listing.choices = reader.choices()
-    return html_response(render_index(listing))
+    request.send_html(render_index(listing))
 
 
-def page(request: Request) -> Response:
+def page(request: Request, incident_id: str) -> None:
     from tfcoroner.outlets.reports import render_html
 
-    stored, attachments = request.reader.get_with_attachments(request.parts["id"])
-    (incident,) = request.reader.recounted([stored])
-    return html_response(render_html(incident, attachments, served=True))
+    stored, attachments = request.site.reader.get_with_attachments(incident_id)
+    (incident,) = request.site.reader.recounted([stored])
+    request.send_html(render_html(incident, attachments, served=True))
 
 
-def markdown(request: Request) -> Response:
+def markdown(request: Request, incident_id: str) -> None:
     from tfcoroner.outlets.reports import render_markdown
 
-    stored, attachments = request.reader.get_with_attachments(request.parts["id"])
-    (incident,) = request.reader.recounted([stored])
-    return text_response(render_markdown(incident, attachments).encode())
+    stored, attachments = request.site.reader.get_with_attachments(incident_id)
+    (incident,) = request.site.reader.recounted([stored])
+    request.send_text(render_markdown(incident, attachments).encode())
 
 
-def file(request: Request) -> Response:
+def file(request: Request, incident_id: str, path: str) -> None:
     """One of the incident's files, by its path in the bundle."""
     from tfcoroner.outlets.imports import with_imports
 
-    path = request.parts.get("file") or f"logs/{request.parts['log']}"
-    for attachment in with_imports(*request.reader.get_with_attachments(request.parts["id"])):
+    for attachment in with_imports(*request.site.reader.get_with_attachments(incident_id)):
         if attachment.path == path and not attachment.damaged:
-            return text_response(attachment.content)
+            request.send_text(attachment.content)
+            return
     raise NotFoundError("The incident has no such file, or its stored copy is damaged.")

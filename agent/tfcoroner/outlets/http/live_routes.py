@@ -3,17 +3,17 @@
 from collections.abc import Callable
 
 from tfcoroner.model.live_run import LiveSummary
-from tfcoroner.outlets.http.messages import Handler, Request, Response, html_response, json_response
+from tfcoroner.outlets.http.request import Request, View
 
 
-def live_routes(live_runs: Callable[[], list[LiveSummary]]) -> dict[str, Handler]:
-    def as_json(request: Request) -> Response:
-        return json_response({"runs": live_runs()})
+def live_routes(live_runs: Callable[[], list[LiveSummary]]) -> dict[str, View]:
+    def as_json(request: Request) -> None:
+        request.send_json({"runs": live_runs()})
 
-    def page(request: Request) -> Response:
+    def page(request: Request) -> None:
         from tfcoroner.outlets.reports import render_page
         from tfcoroner.outlets.text import live_runs as live
 
-        return html_response(render_page("live.html", runs=live_runs(), live=live))
+        request.send_html(render_page("live.html", runs=live_runs(), live=live))
 
     return {"/api/v1/live": as_json, "/live": page}

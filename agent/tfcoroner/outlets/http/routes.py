@@ -1,21 +1,55 @@
-"""The routes that need the token. They are public and never change."""
+"""Says which view answers each address. The addresses are public and never change."""
+
+from collections.abc import Callable, Mapping
+
+from tornado.web import Application, url
 
 from tfcoroner.outlets.http import history, incidents
-from tfcoroner.outlets.http.messages import Handler
+from tfcoroner.outlets.http.request import NotFoundError, Request, Site, View
+from tfcoroner.outlets.metrics import CONTENT_TYPE, Metrics
 
-ROUTES: dict[str, Handler] = {
+ROUTES: dict[str, View] = {
     "/": incidents.list_page,
     "/incidents": incidents.list_page,
-    "/incidents/{id}": incidents.page,
-    "/incidents/{id}/report.md": incidents.markdown,
-    "/incidents/{id}/{file}": incidents.file,
-    "/incidents/{id}/logs/{log}": incidents.file,
+    "/incidents/([^/]+)": incidents.page,
+    r"/incidents/([^/]+)/report\.md": incidents.markdown,
+    "/incidents/([^/]+)/((?:logs/)?[^/]+)": incidents.file,
     "/api/v1/incidents": incidents.list_json,
-    "/api/v1/incidents/{id}": incidents.one_json,
-    "/api/v1/incidents/{id}/bundle": incidents.bundle,
-    "/api/v1/incidents/{id}/recovery": incidents.recovery_json,
+    "/api/v1/incidents/([^/]+)": incidents.one_json,
+    "/api/v1/incidents/([^/]+)/bundle": incidents.bundle,
+    "/api/v1/incidents/([^/]+)/recovery": incidents.recovery_json,
     "/capacity": history.capacity_page,
     "/api/v1/capacity": history.capacity_json,
     "/api/v1/runs": history.runs_json,
 }
-"""The first that matches answers. A handler imports what is heavy when it is called."""
+"""These need the token. The first that matches answers. A view imports what is heavy when it is called."""
+
+
+def application(
+    site: Site, metrics: Metrics, healthy: Callable[[], bool], more_routes: Mapping[str, View]
+) -> Application:
+    def health(request: Request) -> None:
+        request.send_text(*((b"ok\n", 200) if healthy() else (b"stalled\n", 503)))
+
+    def scrape(request: Request) -> None:
+        request.send(CONTENT_TYPE, metrics.exposition())
+
+    def route(pattern: str, view: View, *, is_open: bool = False) -> url:
+        return url(pattern, Request, {"site": site, "view": view, "is_open": is_open})
+
+    return Application(
+        [
+            route("/metrics", scrape, is_open=True),
+            route("/healthz", health, is_open=True),
+            *(route(f"/?{pattern}/?", view) for pattern, view in {**ROUTES, **more_routes}.items()),
+        ],
+        default_handler_class=Request,
+        default_handler_args={"site": site, "view": _not_found},
+        log_function=lambda _: None,
+    )
+
+
+def _not_found(request: Request) -> None:
+    if request.is_api:
+        raise NotFoundError("There is no such route. The incidents are at /api/v1/incidents.")
+    raise NotFoundError("There is no page at this address.")

@@ -4,24 +4,15 @@ import asyncio
 import logging
 import socket
 import threading
-import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from http import HTTPStatus
-from typing import cast
 
-from tornado.http1connection import HTTP1Connection
 from tornado.httpserver import HTTPServer
-from tornado.httputil import HTTPHeaders, HTTPServerRequest, ResponseStartLine, format_timestamp
-from tornado.iostream import IOStream, SSLIOStream, StreamClosedError
+from tornado.iostream import IOStream, SSLIOStream
 
-from tfcoroner.outlets.http.application import OPEN_PATHS, Application
 from tfcoroner.outlets.http.listener import listen, tls_context
-from tfcoroner.outlets.http.messages import Handler, Response, text_response
-from tfcoroner.outlets.http.routes import ROUTES
-from tfcoroner.outlets.http.tokens import Tokens
+from tfcoroner.outlets.http.request import Site, View
+from tfcoroner.outlets.http.routes import application
 from tfcoroner.outlets.metrics import Metrics
 from tfcoroner.settings import Settings
 
@@ -30,16 +21,6 @@ MAX_HEADER_BYTES = 16 << 10
 MAX_BODY_BYTES = 4 << 10
 REQUEST_SECONDS = 10.0
 """From a connection, or the end of its last answer, to the end of a request's headers. TLS is within it."""
-RESPONSE_SECONDS = 120.0
-"""For the client to take the whole answer."""
-_WORKERS = 2
-_ALWAYS = {
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "X-Frame-Options": "DENY",
-}
-_BUSY = text_response(b"Too many requests are waiting for the disk.\n", 503)
 
 
 class HttpServer:
@@ -50,11 +31,12 @@ class HttpServer:
         settings: Settings,
         metrics: Metrics,
         healthy: Callable[[], bool],
-        more_routes: Mapping[str, Handler] = {},
+        more_routes: Mapping[str, View] = {},
     ) -> None:
         self._tls = tls_context(settings)
-        self.tokens = Tokens(settings)
-        self._application = Application(settings, self.tokens, metrics, healthy, {**ROUTES, **more_routes})
+        self._site = Site(settings, self._note_use)
+        self.tokens = self._site.tokens
+        self._application = application(self._site, metrics, healthy, more_routes)
         self._listener = listen(settings.listen)
         self._listener.setblocking(False)
         host, port = self._listener.getsockname()[:2]
@@ -62,8 +44,6 @@ class HttpServer:
         self.url = f"{'https' if self._tls else 'http'}://{self.address}"
         self._streams: dict[IOStream, None] = {}
         """The connections, from the one that has gone longest without a request."""
-        self._answering: set[asyncio.Task[None]] = set()
-        self._workers = ThreadPoolExecutor(_WORKERS, "http-worker")
         self._started = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="http", daemon=True)
         # It tells of each client that hangs up or speaks another protocol, so anyone could flood the log.
@@ -77,12 +57,12 @@ class HttpServer:
         if self._thread.is_alive():
             self._accepting.get_loop().call_soon_threadsafe(self._accepting.cancel)
             self._thread.join(5)
-        self._workers.shutdown(wait=False, cancel_futures=True)
+        self._site.workers.shutdown(wait=False, cancel_futures=True)
         self._listener.close()
 
     async def _serve(self) -> None:
         server = HTTPServer(
-            self._on_request,
+            self._application,
             max_header_size=MAX_HEADER_BYTES,
             max_body_size=MAX_BODY_BYTES,
             idle_connection_timeout=REQUEST_SECONDS,
@@ -125,38 +105,5 @@ class HttpServer:
         if len(self._streams) > MAX_CONNECTIONS:
             next(iter(self._streams)).close()
 
-    def _on_request(self, request: HTTPServerRequest) -> None:
-        connection = cast(HTTP1Connection, request.connection)
-        if connection.stream.closed():
-            # Tornado still hands on the pipelined requests that it had read.
-            connection.close()
-            return
-        self._streams[connection.stream] = self._streams.pop(connection.stream, None)
-        task = asyncio.create_task(self._answer(request, connection))
-        self._answering.add(task)
-        task.add_done_callback(self._answering.discard)
-
-    async def _answer(self, request: HTTPServerRequest, connection: HTTP1Connection) -> None:
-        method, authorization = request.method or "", request.headers.get("Authorization", "")
-        respond = partial(self._application.respond, method, request.path, request.query, authorization)
-        if request.path in OPEN_PATHS:
-            response = respond()
-        elif len(self._answering) > MAX_CONNECTIONS:
-            response = _BUSY
-        else:
-            response = await asyncio.get_running_loop().run_in_executor(self._workers, respond)
-        await _send(connection, response, with_body=method != "HEAD")
-
-
-async def _send(connection: HTTP1Connection, response: Response, *, with_body: bool) -> None:
-    start = ResponseStartLine("HTTP/1.1", response.status, HTTPStatus(response.status).phrase)
-    headers = HTTPHeaders(_ALWAYS | dict(response.headers))
-    headers["Date"] = format_timestamp(time.time())
-    headers["Content-Type"] = response.content_type
-    headers["Content-Length"] = str(len(response.body))
-    try:
-        async with asyncio.timeout(RESPONSE_SECONDS):
-            await connection.write_headers(start, headers, response.body if with_body else None)
-        connection.finish()
-    except (TimeoutError, StreamClosedError):
-        connection.close()
+    def _note_use(self, stream: IOStream) -> None:
+        self._streams[stream] = self._streams.pop(stream, None)
