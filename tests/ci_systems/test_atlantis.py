@@ -6,16 +6,23 @@ import pytest
 import yaml
 
 from tests.ci_systems.runner import recipe
+from tests.support import toolchain
 
 pytestmark = pytest.mark.full
 
 
-def test_the_workflow_runs_the_projects_version_and_gives_the_verdict(runner):
-    (runner.programs / "terraform").rename(runner.programs / "terraform1.15.5")
+@pytest.mark.parametrize(
+    ("name", "version", "program"),
+    [("terraform", "1.15.5", toolchain.terraform), ("tofu", "1.11.5", toolchain.opentofu)],
+)
+def test_the_workflow_runs_the_projects_binary_and_gives_the_verdict(runner, name, version, program):
+    (runner.programs / "terraform").unlink()
+    (runner.programs / f"{name}{version}").symlink_to(program())
     stages = yaml.safe_load(recipe("Atlantis", "workflows:"))["workflows"]["default"]
     (_, plan), (apply,) = stages["plan"]["steps"], stages["apply"]["steps"]
     variables = {
-        "ATLANTIS_TERRAFORM_VERSION": "1.15.5",
+        "ATLANTIS_TERRAFORM_DISTRIBUTION": name,
+        "ATLANTIS_TERRAFORM_VERSION": version,
         "BASE_REPO_OWNER": "acme",
         "BASE_REPO_NAME": "infra",
         "DIR": str(runner.checkout),
@@ -23,7 +30,7 @@ def test_the_workflow_runs_the_projects_version_and_gives_the_verdict(runner):
         "REPO_REL_DIR": ".",
         "WORKSPACE": "default",
     }
-    steps = "terraform1.15.5 init", plan["run"], apply["run"]
+    steps = f"{name}{version} init", plan["run"], apply["run"]
     statuses, logs = zip(*(runner.run("sh", "-c", step, **variables) for step in steps), strict=True)
     assert statuses == (0, 0, 1), logs
     incident = json.loads(runner.run("tfcoroner", "show", "--json")[1])

@@ -163,6 +163,24 @@ def test_with_no_setting_the_shared_file_comes_after_the_environment(tmp_path, m
     assert key() is None
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ],
+)
+def test_the_shared_file_gives_way_only_to_variables_that_obstore_can_use(
+    tmp_path, monkeypatch, first, second
+):
+    (tmp_path / "credentials").write_text(SHARED_FILE)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
+    monkeypatch.setenv(first, "set")
+    assert read_credentials(Settings(), "s3").config["access_key_id"] == "default-id"
+    monkeypatch.setenv(second, "set")
+    assert read_credentials(Settings(), "s3").config == {}
+
+
 def test_a_file_with_no_profiles_is_used_whatever_aws_profile_says(settings, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "prod")
     assert read_credentials(Settings(**settings()), "s3").config["access_key_id"] == "key-id"

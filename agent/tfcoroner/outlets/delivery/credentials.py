@@ -14,12 +14,13 @@ from tfcoroner.settings import Settings, expand_home
 
 SETTING = "upload_credentials_file"
 _NO_PROFILE = "\0"
-_AWS_ENVIRONMENT = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+_AWS_ENVIRONMENTS = (
+    ("AWS_ACCESS_KEY_ID",),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
+"""obstore takes credentials from the environment only if one of these sets of variables is complete."""
 _NEEDS_THE_AWS_CLI = ("role_arn", "credential_process", "sso_session", "sso_start_url")
 _EXPORT = "Put its keys in the environment with `aws configure export-credentials --format env`."
 
@@ -55,7 +56,7 @@ def _wanted_profile() -> str | None:
 
 def _shared_aws_credentials() -> Credentials:
     """Unless AWS_PROFILE asks for it, a file that is of no use leaves the machine's role to be tried."""
-    if any(map(os.environ.get, _AWS_ENVIRONMENT)):
+    if any(all(map(os.environ.get, names)) for names in _AWS_ENVIRONMENTS):
         return Credentials()
     wanted = _wanted_profile()
     try:
