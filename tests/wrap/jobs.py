@@ -17,6 +17,7 @@ from tests.support.daemon import HOST_SAFE, provider_in_call, unpack, wait_for
 from tests.support.diagnosis import assert_no_contradiction
 from tests.support.users import hand_over
 from tests.support.workspace import Workspace
+from tfcoroner.host.descriptors import open_files
 
 both_ways = pytest.mark.parametrize("job", ["ordinary", "privileged"], indirect=True)
 
@@ -74,7 +75,7 @@ class Job:
 
     def start(self, *command, merged=False, prefix=(), options=()):
         self.process = subprocess.Popen(
-            [*prefix, *self.wrapper(*options), *command],
+            [*prefix, *self.wrapper("--tf-log", *options), *command],
             cwd=self.path,
             env=self.space.env,
             stdin=subprocess.PIPE,
@@ -146,12 +147,10 @@ class Job:
                 self._output[pipe] += data
 
     def _follows_a_run(self):
-        """The analysis, which has a session of its own, holds the private log for as long as it does."""
+        """The analysis, which has a session of its own, opens the private log once more for each run."""
         for child in psutil.Process(self.process.pid).children():
-            with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+            with contextlib.suppress(ProcessLookupError):
                 if os.getsid(child.pid) == child.pid:
-                    return any(
-                        file.path.startswith("/tmp/tfcoroner-") and file.path.count("/") == 2
-                        for file in child.open_files()
-                    )
+                    files = (path for _, path in open_files(child.pid))
+                    return sum(bool(re.match(r"/tmp/tfcoroner-\w+\.log", path)) for path in files) > 1
         return False

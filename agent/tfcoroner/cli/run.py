@@ -57,7 +57,11 @@ class _RunCommand(click.Command):
     help=f"Turn a source off: {', '.join(SOURCES)}. May be repeated.",
 )
 @click.option("--bundle-dir", metavar="DIR", help="Write each incident's bundle to this folder.")
-@click.option("--no-tf-log", is_flag=True, help="Do not turn on TF_LOG=ERROR when the job sets no logging.")
+@click.option(
+    "--tf-log/--no-tf-log",
+    default=None,
+    help="Log Terraform's errors privately, if the job sets no logging.  [default: where that is harmless]",
+)
 @click.option(
     "--deadline",
     metavar="DURATION",
@@ -84,7 +88,7 @@ class _RunCommand(click.Command):
 def command(
     without: tuple[str, ...],
     bundle_dir: str | None,
-    no_tf_log: bool,
+    tf_log: bool | None,
     deadline: float | None,
     guard: tuple[str, ...],
     grace: float | None,
@@ -116,7 +120,7 @@ def command(
         config=config,
         state_dir=state_dir,
         bundle_dir=bundle_dir,
-        add_tf_log=not no_tf_log,
+        add_tf_log=tf_log,
         is_core_name=tool_named,
         deadline=deadline,
         guards_cancels="all" in guard or "cancel" in guard,

@@ -61,6 +61,9 @@ def open_written_file(pid: int, fd: int, user: procfs.Credentials, unless: FileI
 
 def find_log(pid: int, path: str) -> int | None:
     """The descriptor on which core appends to a file of that name."""
+    if re.fullmatch(r"/proc/\d{1,10}/fd/\d{1,10}", path):
+        # `run`'s private log has no other name.
+        path = procfs.link(f"/proc/{pid}/root{path}") or path
     name = base_name(path.encode(errors="surrogateescape").decode(errors="replace"))
     return next(
         (fd for fd, target in open_files(pid) if base_name(target) == name and _flags(pid, fd) & os.O_APPEND),

@@ -34,7 +34,7 @@ def test_a_panic_that_opentofu_would_drop(job):
     result = workspace.run(*APPLY, prefix=job.wrapper(), **job.user)
     incident = job.incident()
     assert (result.returncode, incident["cause"], incident["victim"]["provider"]) == (1, "panic", "random")
-    assert "turned on TF_LOG=ERROR" in incident["tf_log"]["note"]
+    assert "logged errors to a private file" in incident["tf_log"]["note"]
     assert (incident["id"] in result.stderr, "tfcoroner" in result.stdout) == (True, False)
     assert not os.path.lexists(incident["tf_log"]["path"])
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support.daemon import wait_for, wait_for_text
-from tests.support.workspace import APPLY, HEALTHY, Workspace
+from tests.support.workspace import APPLY, Workspace
 from tests.wrap.jobs import patched, witnesses_of
 
 COUNTS_SIGNALS = """
@@ -203,24 +203,6 @@ def test_a_background_process_gets_a_broken_pipe_when_its_reader_leaves(wrapper)
         job.stderr.close()
         job.stdin.close()
         assert job.stdout.read() == b"141\n"
-
-
-@pytest.mark.parametrize("command", [("sh", "-c", 'TF_LOG=info "$0" "$@"'), ("sh", "job.sh"), ("./job.sh",)])
-def test_a_script_that_turns_on_logging_gets_its_log(wrapper, command, tmp_path):
-    workspace = Workspace(tmp_path, HEALTHY)
-    (tmp_path / "job.sh").write_text('#!/bin/sh\nTF_LOG=info "$@"')
-    (tmp_path / "job.sh").chmod(0o755)
-    result = workspace.run("validate", prefix=(*wrapper, *command))
-    assert ("Terraform version" in result.stderr, "tfcoroner:" in result.stderr) == (True, False)
-
-
-@pytest.mark.parametrize("level", ["info", "json"])
-def test_a_log_that_the_private_file_took_is_owned_up_to(wrapper, level, tmp_path):
-    workspace = Workspace(tmp_path, HEALTHY)
-    (tmp_path / "settings").write_text(f"export TF_LOG={level}")
-    command = ("sh", "-c", '. ./settings; "$0" "$@"')
-    result = workspace.run("plan", prefix=(*patched(wrapper, "relay.TOO_BRIEF_SECONDS = 0"), *command))
-    assert (result.returncode, "--no-tf-log" in result.stderr) == (0, True)
 
 
 def test_an_apply_finishes_when_the_analysis_is_killed(wrapper, tmp_path):

@@ -70,7 +70,7 @@ def analyse(
             analysis.lookout.on_alarm = Warnings(notices.warn).give
         analysis.conclude(analysis.watch(channel))
     except EOFError:
-        private_log.remove(launch.private_log)
+        pass
     except Exception as error:
         # Said only at the end, so that it does not break into the command's output.
         message = analysis and analysis.ending

@@ -14,7 +14,7 @@ from tfcoroner.settings import Settings
 from tfcoroner.tracking.buffers import FileLog
 from tfcoroner.wrap.relay.handover import Launch
 
-TURNED_ON = "The job set no logging, so `tfcoroner run` turned on TF_LOG=ERROR, into a private file."
+TURNED_ON = "The job set no logging, so `tfcoroner run` logged errors to a private file."
 TROUBLE = re.compile(rb"CRASH !|panic: |fatal error: |runtime: |SIG[A-Z]{3,4}: |Error: ")
 
 

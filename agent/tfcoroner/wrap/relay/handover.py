@@ -13,7 +13,8 @@ class Options(NamedTuple):
     config: str | None
     state_dir: str | None
     bundle_dir: str | None
-    add_tf_log: bool
+    add_tf_log: bool | None
+    """With None, logging is added where that is known to be harmless."""
     is_core_name: Callable[[str], object]
     """Says whether a path names Terraform or OpenTofu. The relay imports no other part of the project."""
     deadline: float | None = None

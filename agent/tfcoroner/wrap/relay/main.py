@@ -72,13 +72,9 @@ class _Relay:
     ) -> None:
         """Starts the command. If it raises, the command has not started."""
         log, callers, self._awaited = None, inherited(), _awaited(options)
-        if (
-            options.add_tf_log
-            and not private_log.sets_logging(argv, environ, options.is_core_name)
-            and (log := private_log.make())
-        ):
-            cleanup.callback(private_log.remove, log)
-            environ = environ | {"TF_LOG": "ERROR", "TF_LOG_PATH": log}
+        if private_log.is_wanted(argv, environ, options) and (fd := private_log.make()):
+            # The analysis inherits the descriptor, and so can read it even after the relay has died.
+            log, environ = f"/proc/self/fd/{fd}", environ | private_log.variables_for(fd)
         groups = output_groups()
         sizes = {fds: os.fstat(fds[0]).st_size for fds in groups if stat.S_ISREG(os.fstat(fds[0]).st_mode)}
         self._notices = Notices()
