@@ -27,8 +27,8 @@ def has_become_another(run: LiveRun, machine: Machine) -> bool:
     return first.status == 0 or machine.program(first.pid) not in (None, run.program)
 
 
-def note_company(run: LiveRun, everyone: Iterable[LiveRun]) -> None:
-    """Call it when a run begins, and when it opens another log."""
+def note_shared_logs(run: LiveRun, everyone: Iterable[LiveRun]) -> None:
+    """Marks the runs that write to one file. Call it when a run begins, and when it opens another log."""
     for other in everyone:
         if other is not run and other.record.ended is None:
             run.record.shares_output |= run.logs.share_with(other.logs)

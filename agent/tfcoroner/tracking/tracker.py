@@ -2,24 +2,20 @@
 
 import os
 import signal
-from typing import Protocol
 
 from tfcoroner.model import events
-from tfcoroner.model.programs import PROVIDER_COMM
-from tfcoroner.model.run_record import CANCEL_SIGNALS, ProcessRecord, RunRecord, Snapshot
+from tfcoroner.model.run_record import CANCEL_SIGNALS, ProcessRecord, RunRecord
 from tfcoroner.model.sources import EBPF, JOURNAL
-from tfcoroner.model.verdict import Role
 from tfcoroner.settings import Settings
+from tfcoroner.tracking.admission import Admission, Listener
 from tfcoroner.tracking.kills import KillLedger
-from tfcoroner.tracking.limits import MAX_RUNS, secrets_are_too_large, user_has_too_many
-from tfcoroner.tracking.machine import Machine, RunSetup, SeenProcess
+from tfcoroner.tracking.machine import Machine
 from tfcoroner.tracking.missed import MissedProviders
 from tfcoroner.tracking.orphans import Orphans
 from tfcoroner.tracking.pods import PodLedger
-from tfcoroner.tracking.process_tree import has_become_another, is_shim, note_company
-from tfcoroner.tracking.run import NEVER, LiveRun, new_run
+from tfcoroner.tracking.run import NEVER, LiveRun
 from tfcoroner.tracking.sampler import Sampler, stream_share
-from tfcoroner.tracking.table import Known, ProcessTable
+from tfcoroner.tracking.table import ProcessTable
 
 MAX_SIGNALS = 16
 GRACE_SECONDS = 0.3
@@ -28,15 +24,6 @@ JOURNAL_GRACE_SECONDS = 2.0
 AWAITED_LINE_SECONDS = 20.0
 """How long the journal gets to deliver a kill that the cgroup's counter or eBPF has shown, or the
 kubelet's reason for stopping a container."""
-
-
-class Listener(Protocol):
-    def process_started(self, role: Role) -> None: ...
-
-    def report(self, snapshot: Snapshot) -> None: ...
-
-    def copy_output(self, pid: int, fds: list[int] | None) -> None:
-        """Says which descriptors eBPF should copy; None to leave the process alone."""
 
 
 class Tracker:
@@ -52,6 +39,10 @@ class Tracker:
         self._sampler = Sampler(machine, settings.sample_seconds)
         self._table = ProcessTable()
         self._missed = MissedProviders(self._table)
+        self._admission = Admission(
+            machine, listener, self.runs, self._table, follow=self.take_over, wake_for=self._wake_for
+        )
+        self.begin = self._admission.begin
 
     def handle(self, event: events.Event, now: float) -> None:
         match event:
@@ -91,19 +82,19 @@ class Tracker:
 
     def notice(self, pid: int, time: float, now: float, *, late: bool = False) -> None:
         """Looks at a process that has called exec. With `late`, it did so some time ago."""
-        self._forget_if_shim(pid)
+        self._admission.forget_if_shim(pid)
         known = self._table.by_pid.get(pid)
         if known and known[1].ended is None:
             if self._machine.is_alive(known[1]):
-                self._exec_again(*known)
+                self._admission.exec_again(*known)
                 return
             # Either it has just died and its exit follows, or the exit was lost and the pid reused.
             if not self._machine.is_replaced(known[1], time):
                 return
             self._end(*known, time, None, now)
-        if sighting := self._machine.identify(pid, time, self._table.cores):
-            if not known or known[1].start_ticks != sighting.process.start_ticks:
-                self._admit(sighting, now, late=late)
+        if seen := self._machine.identify(pid, time, self._table.cores):
+            if not known or known[1].start_ticks != seen.process.start_ticks:
+                self._admission.admit(seen, now, late=late)
         elif known:
             del self._table.by_pid[pid]
 
@@ -133,7 +124,7 @@ class Tracker:
             self._sampler.sample(self.runs.values(), now)
         for run in list(self.runs.values()):
             if now >= run.look_at:
-                self._look(run, now)
+                self._admission.look(run, now)
             if now >= run.final_at and not self._awaits_journal(run, now):
                 self.finalise(run, now)
             elif now >= run.draft_at:
@@ -145,7 +136,7 @@ class Tracker:
         run.final_at = NEVER
         self._report(run, now, final=True)
         if run.record.ended is not None:
-            self._forget(run)
+            self._admission.forget(run)
             self.orphans.adopt(run.alive.values())
 
     def finalise_troubled(self, now: float) -> None:
@@ -174,96 +165,6 @@ class Tracker:
         if (init := record.context.container_init) and record.ended is not None:
             record.container_ended = not self._machine.is_alive(init)
         self._pods.settle(record)
-
-    def _admit(self, sighting: SeenProcess, now: float, *, late: bool) -> None:
-        process = sighting.process
-        self._forget_if_shim(process.parent_pid or 0)
-        parent = self._table.live(process.parent_pid)
-        if process.role == "provider" and parent is None and process.parent_pid:
-            parent = self._find_core(process.parent_pid, now)
-        joins = parent and parent[1].role == "core"
-        wrapped = parent and (sighting.program, sighting.argv[1:]) == (parent[0].program, parent[0].arguments)
-        if parent and joins and (process.role == "provider" or wrapped):
-            admitted = self._join(parent[0], parent[1], process, now)
-        else:
-            admitted = process.role == "core" and self._start_run(sighting, now, late=late)
-        if admitted:
-            self._listener.process_started(process.role)
-        else:
-            self._listener.copy_output(process.pid, None)
-
-    def _find_core(self, pid: int, now: float) -> Known | None:
-        """It is dying, or its exec was missed, or it runs under another name."""
-        core, known = self._machine.identify(pid, now, (), any_name=True), self._table.by_pid.get(pid)
-        if core and known and known[1].start_ticks == core.process.start_ticks:
-            return known
-        if core and core.process.role == "core":
-            self._admit(core, now, late=True)
-        return self._table.live(pid)
-
-    def _start_run(self, core: SeenProcess, now: float, *, late: bool) -> bool:
-        if len(self.runs) >= MAX_RUNS:
-            return False
-        run = new_run(self._machine, core, self._machine.set_up(core, late=late))
-        others = self.runs.values()
-        if user_has_too_many(run, others) or any(is_shim(run, other) for other in others):
-            run.logs.release()
-            return False
-        if secrets_are_too_large(run, others):
-            run.forget_secrets()
-        for shim in [other for other in others if is_shim(other, run)]:
-            self._forget(shim)
-        self._begin(run, now)
-        return True
-
-    def begin(self, core: SeenProcess, setup: RunSetup, now: float) -> LiveRun:
-        run = new_run(self._machine, core, setup)
-        self._begin(run, now)
-        return run
-
-    def _begin(self, run: LiveRun, now: float) -> None:
-        pid = run.record.processes[0].pid
-        run.copied[pid] = list(run.logs.streams)
-        self._listener.copy_output(pid, run.copied[pid])
-        run.look(now)
-        note_company(run, self.runs.values())
-        self.take_over(run, now)
-
-    def _look(self, run: LiveRun, now: float) -> None:
-        files = len(run.logs.written)
-        run.look(now)
-        if len(run.logs.written) > files:
-            note_company(run, self.runs.values())
-
-    def _forget_if_shim(self, pid: int) -> None:
-        """A shim that has called exec is another program now, perhaps with more secrets."""
-        if (known := self._table.by_pid.get(pid)) and has_become_another(known[0], self._machine):
-            # Dropped first, so that eBPF goes on copying.
-            self._table.drop(known[1])
-            self._forget(known[0])
-
-    def _join(self, run: LiveRun, parent: ProcessRecord, process: ProcessRecord, now: float) -> bool:
-        if not run.add(process):
-            return False
-        self._table.follow(run, process)
-        if process.role == "core":
-            run.copied[process.pid] = run.logs.copied_from(process.pid)
-        elif run.record.backend != "local" and len(run.record.processes) < 16:
-            backend = self._machine.backend(parent)
-            # A dead core holds no lock, whatever its backend.
-            run.record.backend = backend if self._machine.is_alive(parent) else run.record.backend
-        self._listener.copy_output(process.pid, run.fds_to_copy(process))
-        self._look(run, now)
-        if run.troubled:
-            run.trouble(now)
-        self._wake_for(run)
-        return True
-
-    def _exec_again(self, run: LiveRun, process: ProcessRecord) -> None:
-        """An exec resets the name and what eBPF copies."""
-        if process.role == "provider":
-            process.comm = self._machine.comm(process.pid) or PROVIDER_COMM
-        self._listener.copy_output(process.pid, run.fds_to_copy(process))
 
     def _exit(self, event: events.Exit, now: float) -> None:
         if event.status and os.WIFSIGNALED(event.status):
@@ -299,7 +200,7 @@ class Tracker:
     def _end(self, run: LiveRun, process: ProcessRecord, time: float, status: int | None, now: float) -> None:
         self._table.cores.discard(process.pid)
         for forgotten in run.end(process, time, status):
-            self._drop(forgotten)
+            self._admission.drop(forgotten)
         if status != 0:
             run.read_oom_counter(now)
         if process is run.record.processes[0]:
@@ -358,13 +259,3 @@ class Tracker:
 
     def _wake_for(self, run: LiveRun) -> None:
         self.deadline = min(self.deadline, self._sampler.due, run.due)
-
-    def _forget(self, run: LiveRun) -> None:
-        del self.runs[run.record.key]
-        run.logs.release()
-        for process in run.record.processes:
-            self._drop(process)
-
-    def _drop(self, process: ProcessRecord) -> None:
-        if self._table.drop(process) and process.ended is None:
-            self._listener.copy_output(process.pid, None)
