@@ -31,9 +31,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def remote_backend():
+def remote_backend(port=0):
     """The server has `state`, `lock`, `is_read_only` and the `config` that uses it."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.state = server.lock = None
         server.is_read_only = False
         url = f"http://127.0.0.1:{server.server_port}/"

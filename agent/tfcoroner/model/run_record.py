@@ -128,6 +128,7 @@ class RunContext(Struct, kw_only=True):
     container_init: Ancestor | None = None
     """The first process of the job's pid namespace, if it has one of its own."""
     may_print_state: bool = True
+    has_memory_guard: bool = False
 
 
 class CounterRise(Struct, frozen=True):
@@ -145,6 +146,18 @@ class StopAction(Struct, frozen=True, kw_only=True):
     reason: Literal["deadline", "cancel", "memory"]
     number: int
     pid: int
+
+
+class MemoryStop(Struct, frozen=True, kw_only=True):
+    """What the memory guard saw when it stopped the run."""
+
+    time: float
+    scope: Literal["cgroup", "global"]
+    limit_bytes: int
+    used_bytes: int
+    victim_pid: int
+    """The process of the run that grew the most."""
+    victim_bytes: int | None
 
 
 class RunRecord(Struct, kw_only=True):
@@ -173,6 +186,7 @@ class RunRecord(Struct, kw_only=True):
     job_cancelled: float | None = None
     """When one of the job's own processes above core died of a cancelling signal."""
     stop_actions: list[StopAction] = []
+    memory_stop: MemoryStop | None = None
     container_ended: bool = False
     pod_stop: PodStop | None = None
     unwatched: Literal["daemon_stopped", "machine_restarted"] | None = None

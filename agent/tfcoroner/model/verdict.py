@@ -60,7 +60,7 @@ class Panic(Struct, kw_only=True):
 
 
 class OomKill(Struct, kw_only=True):
-    killer: Literal["kernel", "systemd-oomd", "earlyoom"]
+    killer: Literal["kernel", "systemd-oomd", "earlyoom", "tfcoroner"]
     scope: Literal["global", "cgroup"] | None = None
     pid: int | None = None
     comm: str | None = None

@@ -18,6 +18,7 @@ from tfcoroner.model.run_record import (
 )
 from tfcoroner.model.sources import KMSG
 from tfcoroner.model.verdict import Evidence, OomKill
+from tfcoroner.tracking.memory_stop import kill_by_the_guard
 
 MAX_NOTICES = 128
 JOURNAL_DELAY_SECONDS = 30.0
@@ -88,13 +89,15 @@ class KillLedger:
         started = run.processes[0].started
         run.unit_lines = [line for line in self._unit_lines if line.unit in path and line.time >= started]
         for process in run.processes:
-            if process.ended is not None and (process.status != 0 or process.role == "core"):
-                process.kill = self._named(process, process.ended) or self._inferred(
-                    run, process, process.ended
-                )
+            if (ended := process.ended) is None:
+                continue
+            guarded = kill_by_the_guard(run, process)
+            if guarded or process.status != 0 or process.role == "core":
+                process.kill = self._named(process, ended) or guarded or self._inferred(run, process, ended)
 
     def _named(self, process: ProcessRecord, ended: float) -> KillNotice | None:
-        earlier = [process.kill] if process.kill and process.kill.record.kill.pid else []
+        kill = process.kill.record.kill if process.kill else None
+        earlier = [process.kill] if process.kill and kill and kill.pid and kill.killer != "tfcoroner" else []
         naming = [notice for notice in (*earlier, *self.notices) if self._names(notice, process, ended)]
         # Both logs may report one kill, and one of them may have missed the lines before it.
         return max(naming, key=lambda notice: len(notice.record.report), default=None)

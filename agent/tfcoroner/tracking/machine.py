@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from tfcoroner.host import cgroups, ci, descriptors, names, procfs
 from tfcoroner.host.containers import container_of
+from tfcoroner.host.guard_report import GuardReportReader, find_guard_report
 from tfcoroner.host.job import job_depth
 from tfcoroner.host.kept_files import KeptFiles
 from tfcoroner.host.root_module import RootModule
@@ -40,6 +41,7 @@ class RunSetup(Struct, kw_only=True):
     secrets: dict[str, str] = {}
     cgroup: cgroups.MemoryCgroup | None = None
     root_module: RootModule | None = None
+    guard_report: GuardReportReader | None = None
 
 
 class Machine:
@@ -104,6 +106,8 @@ class Machine:
         setup = self.describe(core, environ, member, seen_from=pid)
         setup.context.run.uid = user.uid if user else None
         setup.context.ancestors = self._ancestors(pid)
+        setup.guard_report = find_guard_report(setup.context.ancestors)
+        setup.context.has_memory_guard = setup.guard_report is not None
         if user and user.job_pid != pid:
             setup.context.container_init = _first_in_namespace(setup.context.ancestors)
         if not self._settings.capture_logs:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tfcoroner.host import cgroups
 from tfcoroner.host.containers import container_of
+from tfcoroner.host.guard_report import find_guard_report
 from tfcoroner.model.incident import Incident, Run
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.programs import role_by_comm, tool_named
@@ -158,4 +159,5 @@ def _run_of(victim: ProcessRecord, boot_id: str | None) -> RunRecord:
 def _without_logs(record: RunRecord, settings: Settings) -> LiveRun:
     logs = RunLogs(settings)
     logs.refuse(NO_LOGS)
-    return LiveRun(record, RunSetup(context=record.context, logs=logs))
+    report = find_guard_report(record.context.ancestors) if record.context.has_memory_guard else None
+    return LiveRun(record, RunSetup(context=record.context, logs=logs, guard_report=report))

@@ -17,6 +17,7 @@ from tfcoroner.sources.ebpf.provider_stderr import ProviderStderr
 from tfcoroner.tracking.changes import RunChanges
 from tfcoroner.tracking.machine import Machine, RunSetup, SeenProcess
 from tfcoroner.tracking.memory import add_sample, nearest_limit, raise_need, total_resident
+from tfcoroner.tracking.memory_stop import note_memory_stop
 from tfcoroner.tracking.progress import Progress
 
 MAX_LIVE_PROCESSES = 1000
@@ -65,6 +66,7 @@ class LiveRun:
         self.troubled = False
         self._cgroup = setup.cgroup
         self._root_module = setup.root_module
+        self._guard_report = setup.guard_report
         self._stderr: dict[int, ProviderStderr] = {}
         self._samples: list[Sample] = []
         self._drafted = -NEVER
@@ -220,6 +222,10 @@ class LiveRun:
         self._resident = total_resident(processes)
         self._core_resident = total_resident(one for one in processes if one.role == "core")
         record.peak_bytes = max(record.peak_bytes, self._resident)
+
+    def read_guard_report(self) -> None:
+        if self._guard_report:
+            note_memory_stop(self.record, self._guard_report.signals())
 
     def read_oom_counter(self, now: float) -> None:
         count = self._cgroup.oom_kills() if self._cgroup else None

@@ -151,6 +151,7 @@ class Tracker:
         }
 
     def _report(self, run: LiveRun, now: float, *, final: bool) -> None:
+        run.read_guard_report()
         self._settle(run.record)
         run.troubled |= any(process.kill for process in run.record.processes)
         if run.record.ended is not None:

@@ -14,6 +14,16 @@ NotOomReason = Literal[
 """What speaks against an OOM kill."""
 
 
+class GuardedStop(Struct, kw_only=True):
+    """The memory guard stopped the run."""
+
+    used_bytes: int
+    killed_the_victim: bool
+    save: Literal["done", "cut_off"] | None = None
+    """None if there was nothing to save, or nothing shows how the save went."""
+    saved_changes: int = 0
+
+
 class OomKilled(Struct, kw_only=True):
     kill: OomKill | None
     """None when only systemd or a container runtime tells of the kill."""
@@ -22,6 +32,9 @@ class OomKilled(Struct, kw_only=True):
     """An old kernel chose this process, and may have killed one of its children instead."""
     stopped_unit: str | None = None
     """The unit that systemd stopped because of this kill."""
+    guarded_stop: GuardedStop | None = None
+    ended_core: bool = False
+    """Core died of this kill, though the victim may be a provider."""
 
 
 class Crashed(Struct, kw_only=True):

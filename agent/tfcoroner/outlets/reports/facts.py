@@ -147,7 +147,8 @@ def _kill_text(kill: OomKill) -> str:
     limit = f" of {size(kill.limit_bytes)}" if kill.limit_bytes else ""
     scope = {"cgroup": f"at a cgroup's limit{limit}", "global": "when the machine ran short", None: None}
     whom = joined(kill.comm, kill.pid and f"(pid {kill.pid})") or "a process"
-    return joined(f"{killer} killed {whom}", held or None, scope[kill.scope], separator=", ") + "."
+    act = "The memory guard stopped" if kill.killer == "tfcoroner" else f"{killer} killed"
+    return joined(f"{act} {whom}", held or None, scope[kill.scope], separator=", ") + "."
 
 
 def panic_text(panic: Panic) -> str:

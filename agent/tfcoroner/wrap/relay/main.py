@@ -107,6 +107,10 @@ class _Relay:
             for pump in self._pumps:
                 pump.start()
             memory.serve()
+            if options.guards_memory:
+                from tfcoroner.wrap.relay.memory.guard import MemoryGuard
+
+                MemoryGuard(self._stop, self._notices).start()
             self._feed.start(Launch(command, argv, environ, self._started, sizes, log, pumped))
 
         self._command = start_command(argv, environ, signals, self._pumps, start_threads)

@@ -16,13 +16,14 @@ from tfcoroner.diagnosis.detect.fates import (
     Vanished,
 )
 from tfcoroner.diagnosis.detect.live.calls import calls_in_flight
+from tfcoroner.diagnosis.detect.live.memory_stop import guarded_stop
 from tfcoroner.diagnosis.detect.live.process_death import ProcessDeath
 from tfcoroner.diagnosis.detect.live.run_evidence import RunEvidence
 from tfcoroner.diagnosis.detect.shared import crash_of, failed_start
 from tfcoroner.model.events import signal_name
 from tfcoroner.model.programs import tool_named
 from tfcoroner.model.providers import ProviderId
-from tfcoroner.model.run_record import CANCEL_SIGNALS, KillNotice
+from tfcoroner.model.run_record import CANCEL_SIGNALS, KillNotice, ProcessRecord
 from tfcoroner.model.sources import KMSG, PROC_EVENTS
 from tfcoroner.model.verdict import OomKill, Victim
 
@@ -42,7 +43,7 @@ def from_process(run: RunEvidence, death: ProcessDeath) -> Detection:
         script_status=death.script_status,
     )
     if death.how == "oom_killed" and process.kill:
-        found.fate, found.certainty = _oom_killed(run, process.kill), process.kill.certainty
+        found.fate, found.certainty = _oom_killed(run, process, process.kill), process.kill.certainty
         found.proof = list(process.kill.record.evidence)
     elif death.trace:
         found.fate = crash_of(death.trace, process.role, calls_in_flight(run, victim, process))
@@ -131,10 +132,16 @@ def _name_provider(victim: Victim, provider: ProviderId) -> None:
     victim.provider_address = provider.address
 
 
-def _oom_killed(run: RunEvidence, notice: KillNotice) -> OomKilled:
+def _oom_killed(run: RunEvidence, victim: ProcessRecord, notice: KillNotice) -> OomKilled:
     kill = with_limit(run, notice.record.kill)
     unit = _unit_stopped_after_the_kill(run) if kill.killer == "kernel" else None
-    return OomKilled(kill=kill, resident_bytes=notice.record.rss_bytes, stopped_unit=unit)
+    return OomKilled(
+        kill=kill,
+        resident_bytes=notice.record.rss_bytes,
+        stopped_unit=unit,
+        guarded_stop=guarded_stop(run, victim),
+        ended_core=bool(run.record.core and run.record.core.kill),
+    )
 
 
 def _unit_stopped_after_the_kill(run: RunEvidence) -> str | None:

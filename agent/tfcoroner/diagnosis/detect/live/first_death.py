@@ -3,6 +3,7 @@
 import signal
 
 from tfcoroner.diagnosis.detect.live.core_death import core_death
+from tfcoroner.diagnosis.detect.live.memory_stop import is_part_of_the_stop
 from tfcoroner.diagnosis.detect.live.process_death import TOGETHER_SECONDS, ProcessDeath, sent_by_another
 from tfcoroner.diagnosis.detect.live.provider_death import provider_death
 from tfcoroner.diagnosis.detect.live.run_evidence import RunEvidence
@@ -39,7 +40,7 @@ def _rank(run: RunEvidence, death: ProcessDeath) -> tuple[float, ...]:
 
 
 def _death_of(run: RunEvidence, process: ProcessRecord) -> ProcessDeath | None:
-    if process.ended is None:
+    if process.ended is None or is_part_of_the_stop(run, process):
         return None
     if process.kill and (process.kill.certainty == "proven" or _lost_for_sure(run, process)):
         by_daemon = process.kill.record.kill.killer != "kernel"
