@@ -2,13 +2,14 @@
 
 import json
 import os
+import signal
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from tests.support.daemon import HOST_SAFE, TFCORONER, Daemon, provider_of, wait_for_text
+from tests.support.daemon import HOST_SAFE, TFCORONER, Daemon, provider_in_call, provider_of, wait_for_text
 from tests.support.workspace import APPLY, HEALTHY, SLOW_CALL, Workspace
 
 ROUNDS = 30
@@ -17,7 +18,7 @@ DEATHS = 200
 
 def measure():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        return overhead(Path(name)) | latency(Path(name))
+        return overhead(Path(name)) | memory(Path(name)) | latency(Path(name))
 
 
 def overhead(folder):
@@ -44,6 +45,21 @@ def overhead(folder):
         "with_daemon_ratio": round(statistics.median(a / b for a, b in zip(watched, bare, strict=True)), 3),
         "run_adds_ms": round(1000 * statistics.median(a - b for a, b in zip(wrapped, bare, strict=True))),
     }
+
+
+def memory(folder):
+    """The anonymous memory of `run`'s own processes during an apply. A page that they share counts once."""
+    workspace = Workspace(folder / "memory", SLOW_CALL % 60)
+    wrapper = (*TFCORONER, "run", *HOST_SAFE, "--state-dir", folder / "run-state", "--")
+    with workspace.start(*APPLY, prefix=wrapper, stdout=subprocess.PIPE) as job:
+        core = provider_in_call(job).parent()
+        # The analysis starts beside the command, and has long settled by then.
+        time.sleep(3)
+        own = [core.parent(), *(one for one in core.parent().children() if one != core)]
+        sizes = [Path(f"/proc/{one.pid}/smaps_rollup").read_text().split("Pss_Anon:")[1] for one in own]
+        job.send_signal(signal.SIGINT)
+        job.communicate()
+    return {"run_anonymous_mib": round(sum(int(text.split()[0]) for text in sizes) / 1024, 1)}
 
 
 def latency(folder):

@@ -29,6 +29,11 @@ def _start() -> None:
     if on_interrupt is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     _restore_what_the_shell_changed()
+    if sys.argv[1:2] == ["run"]:
+        from tfcoroner.wrap import arguments
+
+        if parameters := arguments.parameters_in(sys.argv[2:]):
+            arguments.start(**parameters)
     from tfcoroner.cli import main
 
     if sys.argv[1:2] != ["run"]:

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import TFCORONER
-from tests.wrap.jobs import patched
 
 
 @pytest.mark.parametrize(
@@ -93,7 +92,9 @@ def test_ctrl_c_at_any_moment_of_the_start_stops_it_without_a_word(wrapper, trie
 
 
 def test_the_command_does_not_wait_for_what_only_the_analysis_needs(wrapper):
-    code = "import sys; relay.start_analysis = lambda *_: print(*sys.modules, flush=True) or os._exit(0)"
-    loaded = subprocess.check_output([*patched(wrapper, code), "true"], text=True).split()
+    code = "import os, sys; from tfcoroner.wrap.relay import main as relay\n"
+    code += "relay.start_analysis = lambda *_: print(*sys.modules, flush=True) or os._exit(0)\n"
+    command = [sys.executable, "-c", f"{code}import tfcoroner.__main__", *wrapper[1:], "true"]
+    loaded = subprocess.check_output(command, text=True).split()
     assert "tfcoroner.wrap.relay.main" in loaded
-    assert not {"msgspec", "psutil", "logging", "tfcoroner.settings"}.intersection(loaded)
+    assert not {"click", "msgspec", "psutil", "logging", "tfcoroner.settings"}.intersection(loaded)

@@ -13,12 +13,11 @@ import time
 from tfcoroner.wrap.relay.deadline import LOOK_SECONDS, NEVER
 from tfcoroner.wrap.relay.processes import Core, JobProcess, JobProcesses
 from tfcoroner.wrap.relay.script_hold import ScriptHold, send_if_possible
-from tfcoroner.wrap.relay.signals import CANCELS, came_from_the_terminal
+from tfcoroner.wrap.relay.signals import CANCELS, GUARDED_CANCELS, came_from_the_terminal
 from tfcoroner.wrap.relay.stop import OrderlyStop
 from tfcoroner.wrap.relay.terminal import SharedTerminal
 from tfcoroner.wrap.relay.witness import Witness
 
-GUARDED = (*CANCELS, signal.SIGHUP)
 USUAL_GRACE_SECONDS = 10.0
 """From a cancel to SIGKILL, on GitHub, Azure and Buildkite, and after `docker stop`."""
 GITLAB_SHELL_GRACE_SECONDS = 600.0
@@ -60,7 +59,7 @@ class CancelGuard:
     def take(self, received: signal.struct_siginfo) -> None:
         """Deals with a signal that `run` got. The command's group has not had it."""
         number, from_the_terminal = received.si_signo, came_from_the_terminal(received)
-        if number in GUARDED and signal.getsignal(number) is not signal.SIG_IGN:
+        if number in GUARDED_CANCELS and signal.getsignal(number) is not signal.SIG_IGN:
             self._cancel(number, by_hand=from_the_terminal)
         elif number == signal.SIGTSTP:
             self._terminal.suspend()

@@ -3,7 +3,6 @@
 import contextlib
 import socket
 import threading
-import time
 from collections import deque
 
 from tfcoroner.wrap.relay.handover import Action, Cancel, Ending, Launch, Piece, send
@@ -45,6 +44,7 @@ class Feed:
         self._news: list[Action | Cancel] = []
         self._changed = threading.Condition()
         self._ending: Ending | None = None
+        self._has_ended = threading.Event()
         self._is_heard = True
 
     def start(self, launch: Launch) -> None:
@@ -67,15 +67,16 @@ class Feed:
         with self._changed:
             self._ending = ending
             self._changed.notify()
+        self._has_ended.set()
 
     def _send_all(self, launch: Launch) -> None:
         with contextlib.suppress(OSError, MemoryError):
             send(self._channel, launch)
             while batch := self._next_batch():
                 send(self._channel, batch)
-                if not self._ending and not self._has_backlog():
+                if not self._has_backlog():
                     # Many small writes then cost one message.
-                    time.sleep(_PAUSE_SECONDS)
+                    self._has_ended.wait(_PAUSE_SECONDS)
             assert self._ending is not None
             send(self._channel, self._ending)
             return

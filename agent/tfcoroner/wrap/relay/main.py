@@ -9,7 +9,6 @@ import time
 from typing import NoReturn
 
 from tfcoroner.wrap.relay import private_log
-from tfcoroner.wrap.relay.cancel_guard import GUARDED, CancelGuard, grace_in
 from tfcoroner.wrap.relay.children import dismiss, has_ended, leave_copying, start_analysis, start_command
 from tfcoroner.wrap.relay.command import SignalState, become, original_environment, say, take_signals
 from tfcoroner.wrap.relay.deadline import NEVER, TIMED_OUT, Deadline
@@ -19,7 +18,14 @@ from tfcoroner.wrap.relay.handover import Cancel, Ending, Launch, Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.pump import output_groups, pump_for
-from tfcoroner.wrap.relay.signals import CANCELS, PASSED_ON, comm_of, end_as, signals_survived_by
+from tfcoroner.wrap.relay.signals import (
+    CANCELS,
+    GUARDED_CANCELS,
+    PASSED_ON,
+    comm_of,
+    end_as,
+    signals_survived_by,
+)
 from tfcoroner.wrap.relay.stop import OrderlyStop
 from tfcoroner.wrap.relay.witness import Witness
 
@@ -90,6 +96,8 @@ class _Relay:
         self._pumps = [pump for fds in groups if (pump := pump_for(fds, self._feed.add, self._notices))]
         self._guard = None
         if options.guards_cancels:
+            from tfcoroner.wrap.relay.cancel_guard import CancelGuard, grace_in
+
             self._guard = CancelGuard(options.grace or grace_in(environ), self._stop, self._witness)
             for pump in self._pumps:
                 pump.outlasts_its_reader = self._guard.expects_readers_to_leave
@@ -156,7 +164,7 @@ class _Relay:
     def _note(self, received: signal.struct_siginfo) -> None:
         number, sender = received.si_signo, received.si_pid
         self._received.add(number)
-        is_cancel = number in (GUARDED if self._guard else CANCELS)
+        is_cancel = number in (GUARDED_CANCELS if self._guard else CANCELS)
         if is_cancel and not self._is_cancelled and signal.getsignal(number) is not signal.SIG_IGN:
             self._is_cancelled, self._deadline.due = True, NEVER
             self._feed.tell(

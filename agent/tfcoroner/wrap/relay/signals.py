@@ -12,6 +12,8 @@ PASSED_ON: frozenset[int] = frozenset(
 )
 """Each would end the relay, and the command with it, though Terraform ignores most of them."""
 CANCELS = (signal.SIGINT, signal.SIGTERM)
+GUARDED_CANCELS = (*CANCELS, signal.SIGHUP)
+"""Core does not catch a hang-up, so only the guard can make an orderly stop of one."""
 _SENT_BY_THE_KERNEL = 128
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
