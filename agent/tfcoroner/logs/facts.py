@@ -25,7 +25,7 @@ Action = Literal["create", "update", "delete", "read", "import", "open"]
 PlannedAction = Literal["create", "update", "delete", "replace"]
 Stage = Literal[
     "command", "log", "workspace", "start", "init", "lock", "refresh", "plan", "totals", "change", "error",
-    "unlock", "closing", "exit",
+    "crash", "unlock", "closing", "exit",
 ]  # fmt: skip
 """The stages of a run, in their order.
 

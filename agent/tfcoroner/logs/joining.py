@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tfcoroner.logs.account import Account
-from tfcoroner.logs.facts import Identity, Problem, RunFacts, ScannedLog
+from tfcoroner.logs.facts import Identity, Problem, RunFacts, ScannedLog, Stage
 from tfcoroner.logs.pairing import pair
 from tfcoroner.logs.runs import BEFORE_ANY_WORK, ORDER
+
+_OPENINGS: set[Stage] = {"command", "log", "workspace", "start"}
 
 
 def accounts_of(logs: Sequence[ScannedLog]) -> list[Account]:
@@ -63,7 +65,7 @@ def _rejoin(lane: list[RunFacts]) -> list[list[RunFacts]]:
         if begun := [begun_in[name] for name in part.progress.stray_ends if name in begun_in]:
             # Work that an earlier part began ends here. With a start of its own, this run overlaps that one.
             first = min(*begun, len(runs) - 1)
-            part.is_mixed |= bool(part.stages.keys() & {"command", "log", "start", "plan"})
+            part.is_mixed |= "plan" in part.stages or not _OPENINGS.isdisjoint(part.stages)
             for later in runs[first + 1 :]:
                 runs[first] += later
             del runs[first + 1 :]
@@ -79,54 +81,46 @@ def _rejoin(lane: list[RunFacts]) -> list[list[RunFacts]]:
 
 def _continues(earlier: RunFacts, part: RunFacts) -> bool:
     """Whether a part that looked like the next run is the rest of the one before."""
-    before, run = Account([earlier]), Account([part])
-    errors = earlier.errors.printed
-    if _is_only_the_jobs(run) and (run.endings or run.interrupts or not part.stages):
+    run, errors = Account([part]), earlier.errors.printed
+    has_opening = not _OPENINGS.isdisjoint(part.stages)
+    if _is_only_the_jobs(run) and (run.endings or run.interrupts or not has_opening):
         return True
+    is_in_order = _follows_in_order(earlier, part)
     # Any program may print `Error:`, and go on.
-    went_on = (
-        errors and not (earlier.has_crash or "exit" in earlier.stages) and _follows_in_order(earlier, part)
-    )
-    if went_on and all(
-        one.kind == "stray" or (_may_be_any_programs(one) and run.succeeded) for one in errors
-    ):
+    are_others = all(one.kind == "stray" or (_may_be_any_programs(one) and run.succeeded) for one in errors)
+    if errors and are_others and is_in_order and not (earlier.has_crash or "exit" in earlier.stages):
         return True
-    if part.stages.keys() & {"command", "log", "workspace", "start"} or any(
-        end.pid for end in part.stops.endings
-    ):
+    if has_opening:
         return False
+    if Account([earlier]).is_tf_log_alone:
+        # What TF_LOG=ERROR says after one death may be more of the same.
+        return not (run.is_tf_log_alone and (part.plugins.exits or part.has_crash))
     if not run.shows_work:
         return _only_adds_to(earlier, part)
     # Standard error can overtake standard output.
-    if run.has_end or not _follows_in_order(earlier, part) or any(e.cause in BEFORE_ANY_WORK for e in errors):
+    if run.has_end or not is_in_order or any(error.cause in BEFORE_ANY_WORK for error in errors):
         return False
-    if not part.progress.in_flight or any(one.address in part.progress.in_flight for one in errors):
+    if not part.progress.in_flight or any(error.address in part.progress.in_flight for error in errors):
         return bool(errors)
-    return not before.shows_work and bool(before.losses)
+    return earlier.errors.collateral_count > 0 and not Account([earlier]).shows_work
 
 
 def _only_adds_to(earlier: RunFacts, part: RunFacts) -> bool:
     """Whether the part's errors and traces repeat the earlier ones, or may follow them."""
     known = {one.summary for one in earlier.errors.printed}
     known |= {trace.message for trace in earlier.crashes.traces}
-    after_a_death = earlier.has_crash or any(end.signal for end in earlier.stops.endings)
-    return (
-        not (part.stops.interrupts and earlier.progress.success)
-        and bool(
-            part.errors.count or part.has_crash or (not earlier.errors.count and not earlier.progress.success)
-        )
-        and all(
-            trace.message in known or (not trace.frames and earlier.has_crash)
-            for trace in part.crashes.traces
-        )
-        and all(
-            one.summary in known
-            or _may_be_any_programs(one)
-            or one.cause == "state_not_saved"
-            or one.kind == "not_released"
-            or (after_a_death and one.cause in ("vanished", "interrupted"))
-            for one in part.errors.printed
-        )
+    if part.stops.interrupts or any(ending.pid for ending in part.stops.endings):
+        return False
+    if not all(one.message in known or (earlier.has_crash and not one.frames) for one in part.crashes.traces):
+        return False
+    has_died = earlier.has_crash or any(ending.signal for ending in earlier.stops.endings)
+    follows = ("state_not_saved", "vanished", "interrupted") if has_died else ("state_not_saved",)
+    return bool(part.errors.count or part.has_crash) and all(
+        one.summary in known
+        or one.cause in follows
+        or one.kind == "not_released"
+        or _may_be_any_programs(one)
+        for one in part.errors.printed
     )
 
 
@@ -136,8 +130,10 @@ def _may_be_any_programs(problem: Problem) -> bool:
 
 def _follows_in_order(earlier: RunFacts, part: RunFacts) -> bool:
     """Whether the stages of both, without the errors, are those of a single run."""
-    before, after = ([ORDER[stage] for stage in one.stages if stage != "error"] for one in (earlier, part))
-    reached = max((place for place in before if place != ORDER["unlock"]), default=-1)
+    before, after = (
+        [ORDER[stage] for stage in one.stages if stage not in ("error", "unlock")] for one in (earlier, part)
+    )
+    reached = max(before, default=-1)
     return reached <= min(after, default=reached) and not (earlier.command and part.command)
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import fields, replace
 from tfcoroner.logs.errors.core_list import find_heading
 from tfcoroner.logs.errors.diagnostic import Diagnostic
 from tfcoroner.logs.facts import MAX_ITEMS, Command, Ending, RunFacts, ScannedLog, Stage
+from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.terraform.commands import reported_command
 from tfcoroner.logs.terraform.endings import fatal_signal
 from tfcoroner.model.verdict import Evidence
@@ -101,7 +102,11 @@ class Lane:
         """A CI system and a wrapper may each echo the same command."""
         known = self.facts.command
         is_repeat = known and (known.operation, known.folder) == (command.operation, command.folder)
-        if list(self.facts.stages) != ["command"] * bool(is_repeat) or self.facts.has_crash:
+        if (
+            list(self.facts.stages) != ["command"] * bool(is_repeat)
+            or self.facts.has_crash
+            or self.facts.has_tf_log
+        ):
             self.next_run()
         self.facts.command = command
         self.note("command", evidence)
@@ -109,20 +114,37 @@ class Lane:
     def enter_error(self, error: Diagnostic, *, may_be_quoted: bool) -> None:
         facts = self.facts
         # Some wrappers report core's status first, and only then its errors.
-        has_exited = self.stage == "exit" and (
-            facts.errors.count or any(map(fatal_signal, facts.stops.endings))
-        )
-        # A provider's trace is in TF_LOG before its errors, but in the output it follows them.
-        has_crashed = any(trace.evidence[0].source != "tf_log" for trace in facts.crashes.traces[-1:])
-        if self.is_closed or has_exited or has_crashed or (not may_be_quoted and self._comes_too_late(error)):
+        was_told = facts.errors.count or any(map(fatal_signal, facts.stops.endings))
+        has_ended = self.is_closed or "crash" in facts.stages or (self.stage == "exit" and was_told)
+        if has_ended or (not may_be_quoted and self._comes_too_late(error)):
             self.next_run()
         self.note("error", error.heading)
 
-    def enter_crash(self) -> None:
-        """Up to 1.0, core prints a provider's panic after the errors that it caused."""
+    def enter_crash(self, open_trace: TraceReader | None, *, is_banner: bool) -> None:
+        """Notes the first line of a Go trace, or core's banner.
+
+        Up to 1.0, core prints its errors about a lost provider, then the provider's panic, and then its banner.
+        """
         facts = self.facts
-        has_failed = facts.errors.count and not (facts.errors.collateral_count or facts.has_crash)
-        if self.is_closed or self.stage == "exit" or has_failed:
+        if open_trace and not open_trace.has_stack:
+            return
+        if open_trace and is_banner and "crash" in facts.stages:
+            is_next = open_trace.is_beside_banner
+        elif "crash" in facts.stages:
+            is_next = open_trace is None or open_trace.is_whole
+        elif facts.errors.collateral_count:
+            is_next = is_banner and any(problem.rpc for problem in facts.errors.printed)
+        else:
+            is_next = facts.errors.count > 0
+        # Where commands are echoed, the next run would have begun with one.
+        if self.is_closed or self.stage == "exit" or (is_next and "command" not in facts.stages):
+            self.next_run()
+
+    def enter_death_record(self, *, is_effect: bool = False) -> None:
+        """Notes a record of a provider's death. At TF_LOG=ERROR, only a second death shows a second run."""
+        facts = self.facts
+        is_tf_log_alone = facts.stages.keys() <= {"log"} and not facts.plugins.running
+        if is_tf_log_alone and facts.plugins.exits and (facts.errors.logged_losses or not is_effect):
             self.next_run()
 
     def enter_ending(self, ending: Ending) -> None:
@@ -176,7 +198,7 @@ class Lane:
             return True
         if stage == "change" and facts.progress.in_flight and not facts.errors.collateral_count:
             # Core ends every change before it prints its errors or its totals, so this line came late.
-            return self.stage == "exit"
+            return self.stage in ("exit", "crash")
         if self.is_closed:
             # "No changes." comes before "Apply complete!", and before the advice to use -out.
             return (
@@ -187,7 +209,9 @@ class Lane:
             )
         if stage == "closing":
             # After an interrupt, 0.13 prints its errors and then its totals.
-            return "exit" in facts.stages or ("error" in facts.stages and not facts.stops.interrupts)
+            return bool(facts.stages.keys() & {"exit", "crash"}) or (
+                "error" in facts.stages and not facts.stops.interrupts
+            )
         # `init` takes the lock between two of its headings.
         passed = [one for one in facts.stages if not (stage == "init" and one in ("lock", "unlock"))]
         return any(ORDER[one] > place for one in passed)

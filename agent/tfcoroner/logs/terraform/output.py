@@ -144,11 +144,20 @@ class OutputReader:
         if self._quoting.is_on:
             self._quoting.line_passed(text)
             return self._read_quoted(text, evidence, number, line)
-        if _CRASH_START.match(text) and not (self.crashes.reader and not self.crashes.reader.has_stack):
+        if _CRASH_START.match(text):
             self._close_error()
-            self._lane.enter_crash()
+            self._lane.enter_crash(self.crashes.reader, is_banner=text.startswith("!"))
         if self.crashes.feed(text, evidence, number):
             self._close_error()
+            trace = self.crashes.reader
+            if (
+                self._lane.stage != "crash"
+                and trace
+                and trace.evidence
+                and trace.has_stack
+                and not trace.is_foreign
+            ):
+                self._lane.note("crash", trace.evidence[0])
             return self.crashes.reader or "crash"
         reading = self._read_plain(text, evidence, number, line)
         # Core's own panic has no `panic:` before its message.
@@ -173,12 +182,6 @@ class OutputReader:
         return True
 
     def begin_error(self, error: Diagnostic) -> None:
-        if (
-            self.crashes.reader
-            and self.crashes.reader.has_stack
-            and self.crashes.reader.guess_role() == "core"
-        ):
-            self.crashes.close()
         self._lane.enter_error(error, may_be_quoted=self._quoting.in_program_output)
 
     def close(self) -> None:

@@ -57,6 +57,7 @@ class TfLogReader:
         elif plugin := _FROM_PLUGIN.match(text):
             return self._plugin_line(plugin[1], text[plugin.end() :], evidence, number, output)
         elif version := _VERSION.match(text):
+            self._lane.enter_death_record()
             self._lane.enter("log", evidence, heading="TF_LOG")
             facts.identity.tool = "opentofu" if version["tool"] == "OpenTofu" else "terraform"
             facts.identity.version, facts.has_tf_log = version["version"], True
@@ -94,6 +95,7 @@ class TfLogReader:
             continues = GOROUTINE.match(text) or SIGNAL.match(text)
             if not (continues or START.match(text)) or len(self._traces) >= MAX_OPEN_TRACES:
                 return "other"
+            self._lane.enter_death_record()
             trace = self._traces[module] = CrashReader(self._facts, provider_of_path(module))
             if continues:
                 output.hand_over(trace, number)
@@ -116,7 +118,6 @@ class TfLogReader:
 
     def _plugin_life(self, life: re.Match[str], evidence: Evidence) -> None:
         facts, text = self._facts, evidence.text
-        facts.has_tf_log = True
         if life["lingered"]:
             self._lingering += 1
             return
@@ -126,6 +127,9 @@ class TfLogReader:
         provider = provider_of_path(path)
         if provider is None:
             return
+        if error := _EXIT.search(text):
+            self._lane.enter_death_record()
+        facts.has_tf_log = True
         facts.identity.note_provider(provider)
         facts.progress.activity = evidence
         if life["event"] == "started":
@@ -136,7 +140,7 @@ class TfLogReader:
         is_stray = facts.plugins.running.pop(pid or 0, None) is None and facts.plugins.started
         if is_stray and len(facts.progress.stray_ends) < MAX_ITEMS:
             facts.progress.stray_ends.add(str(pid))
-        if error := _EXIT.search(text):
+        if error:
             signal = SIGNALS.get(error["word"].lower(), error["word"]) if error["word"] else None
             by_core = signal == "SIGKILL" and self._lingering > 0
             self._lingering -= by_core
@@ -158,6 +162,7 @@ class TfLogReader:
     def _error(self, text: str, evidence: Evidence) -> None:
         facts = self._facts
         if call := _FAILED_CALL.match(text):
+            self._lane.enter_death_record(is_effect=True)
             problem = Problem(
                 cause="vanished",
                 speaker="core",
