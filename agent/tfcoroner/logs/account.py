@@ -24,6 +24,7 @@ from tfcoroner.model.recovery import SeenChanges
 from tfcoroner.model.verdict import Cause, Evidence
 
 _ANY_PROGRAMS = ("cloud_api_error", "environment_error")
+_ASKED_FOR = ("SIGQUIT", "test timed out")
 _WORK: set[Stage] = {"start", "init", "lock", "refresh", "plan", "totals", "change", "closing"}
 # By the first of these stages that a run shows, the commands that print it.
 _OPERATIONS: dict[Stage, set[str]] = {
@@ -73,6 +74,9 @@ class Account:
             self.problems = self.all(lambda log: log.errors.logged)
         may_have_died = self.losses or not (self.success or self.problems)
         self.traces = self.all(lambda log: [t for t in log.crashes.traces if may_have_died or not t.headless])
+        if self.first(lambda log: log.stops.reasons.keys() & {"test_time_limit", "time_limit"}):
+            # At a time limit, these only print the stacks of a program that hangs.
+            self.traces = [one for one in self.traces if not one.message.startswith(_ASKED_FOR)]
         self.interrupts = self.all(lambda log: log.stops.interrupts)
         self.interrupts += self.all(lambda log: log.stops.cancellations if _is_job_log(log) else [])
         self.interrupts += [problem.evidence[0] for problem in self.with_cause("interrupted")]
@@ -209,6 +213,11 @@ class Account:
     def core_was_interrupted(self) -> bool:
         """By its own word."""
         return bool(self.first(lambda log: log.stops.interrupts) or self.with_cause("interrupted"))
+
+    def is_before_the_stop(self, line: Evidence) -> bool:
+        """Whether the line comes before the first interrupt or cancel. Only one log can show that."""
+        stops = [stop.line or 0 for stop in self.interrupts if stop.file == line.file]
+        return bool(stops) and (line.line or 0) < min(stops)
 
     @property
     def core_was_forced_out(self) -> bool:

@@ -20,7 +20,9 @@ MAX_KILLS = 1000
 
 
 Speaker = Literal["core", "provider", "provisioner", "wrapper"]
-StopReason = Literal["evicted_for_memory", "evicted_for_disk", "runner_lost", "time_limit", "cancel"]
+StopReason = Literal[
+    "evicted_for_memory", "evicted_for_disk", "runner_lost", "test_time_limit", "time_limit", "cancel"
+]
 Action = Literal["create", "update", "delete", "read", "import", "open"]
 PlannedAction = Literal["create", "update", "delete", "replace"]
 Stage = Literal[

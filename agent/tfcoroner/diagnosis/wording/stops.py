@@ -35,6 +35,11 @@ STOPS: dict[StopReason | PodStopReason | None, StopWording] = {
         "Look at the runner's machine: it may have been reclaimed, drained or restarted, or run out of "
         "memory. Its kernel log shows an OOM kill.",
     ),
+    "test_time_limit": StopWording(
+        "A Go test hung or was too slow, and `go test` stopped it at its time limit. Nothing crashed.",
+        "Its stacks show what it was waiting for. If it was only slow, raise `go test -timeout`, which is "
+        "10 minutes by default.",
+    ),
     "time_limit": StopWording(
         "The job reached its time limit during the run.",
         "Find what it was waiting for in its last lines. If it was only slow, raise the limit or split the "

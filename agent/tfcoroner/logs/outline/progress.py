@@ -83,6 +83,7 @@ _PLAINEST_STOPS: dict[StopReason, str] = {
     "evicted_for_memory": "The node was low on resource: memory",
     "evicted_for_disk": "The node was low on resource: ephemeral-storage",
     "runner_lost": "The runner has received a shutdown signal.",
+    "test_time_limit": "*** Test killed: ran too long",
     "time_limit": "Build timed out",
     "cancel": "The job was canceled.",
 }

@@ -11,6 +11,7 @@ _REASONS: dict[StopReason, str] = {
     "runner_lost": r"(?:Error: )?The runner has received a shutdown signal"
     r"|(?:Error: )?The (?:self-)?hosted runner:? .{0,200}lost communication|We stopped hearing from agent "
     r"|ERROR: Job failed \(system failure\): pod .{1,300} is disrupted",
+    "test_time_limit": r"\** ?Test killed(?: with quit)?: ran too long|panic: test timed out after ",
     "time_limit": r"(?:Error: )?The (?:job|action) .{0,200}(?:exceeded the maximum execution time"
     r"|has timed out|ran longer than the max)"
     r"|ERROR: Job failed(?: \(system failure\))?: execution took longer"

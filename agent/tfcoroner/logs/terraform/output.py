@@ -147,6 +147,7 @@ class OutputReader:
         if _CRASH_START.match(text):
             self._close_error()
             self._lane.enter_crash(self.crashes.reader, is_banner=text.startswith("!"))
+            self.stops.read_stop(evidence)
         if self.crashes.feed(text, evidence, number):
             self._close_error()
             trace = self.crashes.reader

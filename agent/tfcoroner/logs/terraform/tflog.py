@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from tfcoroner.logs.errors.problems import Diagnostic, read_error
 from tfcoroner.logs.facts import MAX_ITEMS, PluginExit, Problem, StartError, keep, track
 from tfcoroner.logs.go.crashes import CrashReader
@@ -10,7 +12,7 @@ from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.terraform.commands import logged_command
 from tfcoroner.logs.terraform.endings import SIGNALS
-from tfcoroner.model.providers import provider_of_path
+from tfcoroner.model.providers import ProviderId, provider_of_path
 from tfcoroner.model.verdict import Call, Evidence
 
 MAX_OPEN_TRACES = 16
@@ -44,6 +46,7 @@ class TfLogReader:
         self._lane, self._facts = lane, lane.facts
         self._traces: dict[str, CrashReader] = {}
         self._lingering = 0
+        self._just_killed: tuple[ProviderId, Evidence] | None = None
 
     def is_open(self, number: int) -> bool:
         if self._traces:
@@ -76,7 +79,7 @@ class TfLogReader:
     def close(self) -> None:
         for trace in self._traces.values():
             trace.close()
-        self._traces, self._lingering = {}, 0
+        self._traces, self._lingering, self._just_killed = {}, 0, None
 
     def _plugin_line(
         self, module: str, text: str, evidence: Evidence, number: int, output: CrashReader
@@ -119,7 +122,7 @@ class TfLogReader:
     def _plugin_life(self, life: re.Match[str], evidence: Evidence) -> None:
         facts, text = self._facts, evidence.text
         if life["lingered"]:
-            self._lingering += 1
+            self._read_forced_end()
             return
         path_field, pid_field = _PATH.search(text), _PID.search(text)
         path = (path_field[1] or path_field[2]) if path_field else ""
@@ -127,6 +130,7 @@ class TfLogReader:
         provider = provider_of_path(path)
         if provider is None:
             return
+        self._just_killed = None
         if error := _EXIT.search(text):
             self._lane.enter_death_record()
         facts.has_tf_log = True
@@ -144,6 +148,7 @@ class TfLogReader:
             signal = SIGNALS.get(error["word"].lower(), error["word"]) if error["word"] else None
             by_core = signal == "SIGKILL" and self._lingering > 0
             self._lingering -= by_core
+            self._just_killed = (provider, evidence) if signal == "SIGKILL" and not by_core else None
             code = int(error["code"]) if error["code"] else None
             if not by_core or len(facts.plugins.exits) < MAX_ITEMS // 2:
                 keep(
@@ -158,6 +163,19 @@ class TfLogReader:
                         evidence=evidence,
                     ),
                 )
+
+    def _read_forced_end(self) -> None:
+        """Core says this before it kills a plugin that lingers. Of one with no handshake, it says it after."""
+        errors = self._facts.errors
+        if self._just_killed and not errors.logged_losses:
+            provider, evidence = self._just_killed
+            late = Problem(
+                cause="start_failure", kind="timeout", speaker="core", summary="", provider=provider
+            )
+            keep(errors.logged, replace(late, evidence=[evidence]))
+        else:
+            self._lingering += 1
+        self._just_killed = None
 
     def _error(self, text: str, evidence: Evidence) -> None:
         facts = self._facts

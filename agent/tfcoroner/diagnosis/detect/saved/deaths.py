@@ -24,6 +24,7 @@ from tfcoroner.model.programs import tool_named
 from tfcoroner.model.verdict import Role, Victim
 
 CORE_PANICKED = 11
+_CANCEL_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def oom_killed(logs: Account, joined: JoinedKill | None) -> Detection | None:
@@ -133,7 +134,7 @@ def _role_by_banner(logs: Account) -> Role | None:
 
 def interrupted(logs: Account) -> Detection | None:
     death = logs.core_death
-    if death and fatal_signal(death) == "SIGKILL":
+    if (death and fatal_signal(death) == "SIGKILL") or _lost_a_provider_first(logs):
         return None
     evidence = logs.interrupts
     if not evidence and not death and logs.stops_short:
@@ -150,6 +151,20 @@ def interrupted(logs: Account) -> Detection | None:
         fate=fate,
         certainty="proven" if logs.core_was_interrupted else "inferred",
         proof=evidence[:2] + told,
+    )
+
+
+def _lost_a_provider_first(logs: Account) -> bool:
+    """A cancel ends providers too, so their loss is its effect unless the order shows otherwise."""
+    if not (logs.losses or logs.start_failure):
+        return False
+    calls = logs.all(lambda log: log.errors.logged_losses)
+    was_serving = any(logs.is_before_the_stop(call.evidence[0]) for call in calls)
+    exits = [end for end in logs.dead_plugins() if end.signal not in _CANCEL_SIGNALS and was_serving]
+    # Core had already told of the loss and exited.
+    endings = [] if logs.core_was_interrupted else [end for end in logs.endings if end.exit_code == 1]
+    return any(
+        map(logs.is_before_the_stop, [end.evidence for end in exits] + [end.evidence for end in endings])
     )
 
 
@@ -170,8 +185,16 @@ def killed(logs: Account) -> Detection | None:
         victim.signal, proven = None, False
     may_be_oom = victim.signal in ("SIGKILL", None)
     alibi: NotOomReason | None = "not_in_saved_log" if logs.has_system_log else None
+    fate = Killed(oom_alibi=alibi if may_be_oom else "other_signal")
+    # A CI system kills what outlives its cancel.
+    if (
+        ending
+        and any(stop.file == proof.file for stop in logs.interrupts)
+        and not logs.is_before_the_stop(proof)
+    ):
+        fate.cancel, symptoms = Cancel(), logs.interrupts[:1]
     return Detection(
-        fate=Killed(oom_alibi=alibi if may_be_oom else "other_signal"),
+        fate=fate,
         certainty="proven" if proven else "inferred",
         victim=victim,
         proof=[proof],
@@ -193,7 +216,7 @@ def failed_to_start(logs: Account) -> Detection | None:
         fate=fate,
         certainty="proven",
         victim=_exited(logs, end) if end else provider_victim(logs.complete(named)),
-        proof=proof + ([end.evidence] if end else []),
+        proof=proof + ([end.evidence] if end and end.evidence not in proof else []),
     )
 
 
