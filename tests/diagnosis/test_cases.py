@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.support.diagnosis import (
     CASE_FOLDER,
     CASES,
+    PREFIXES,
     REPORTED_CASES,
     REPORTED_FOLDER,
     case_texts,
@@ -31,17 +32,6 @@ NOISE = (
     "the word Killed, or fatal error, in the middle of a sentence",
     "[ 1200.000001] eth0: link is up",
 )
-PREFIXES = {
-    "github": "2026-03-01T10:00:00.1234567Z ",
-    "gitlab": "2026-03-01T10:00:00.123456Z 01E ",
-    "jenkins": "[2026-03-01T10:00:00.123Z] ",
-    "jenkins-console": "10:00:00  ",
-    "buildkite": "\x1b_bk;t=1772359200000\x07",
-    "cloud-build": 'Step #2 - "apply": ',
-    "compose": "deploy-1  | ",
-    "kubernetes": "2026-03-01T10:00:00.123456789Z stderr F ",
-    "markdown": "> ",
-}
 OPEN = ("cancelled-create-may-exist", "provider-says-why-in-tf-log")
 names = st.sampled_from(sorted(CASES))
 

@@ -16,6 +16,17 @@ CASE_FOLDER = Path(__file__).parent.parent / "fixtures" / "cases"
 CASES = json.loads((CASE_FOLDER / "expected.json").read_text())
 REPORTED_FOLDER = CASE_FOLDER.with_name("reported-cases")
 REPORTED_CASES = json.loads((REPORTED_FOLDER / "expected.json").read_text())
+PREFIXES = {
+    "github": "2026-03-01T10:00:00.1234567Z ",
+    "gitlab": "2026-03-01T10:00:00.123456Z 01E ",
+    "jenkins": "[2026-03-01T10:00:00.123Z] ",
+    "jenkins-console": "10:00:00  ",
+    "buildkite": "\x1b_bk;t=1772359200000\x07",
+    "cloud-build": 'Step #2 - "apply": ',
+    "compose": "deploy-1  | ",
+    "kubernetes": "2026-03-01T10:00:00.123456789Z stderr F ",
+    "markdown": "> ",
+}
 # What the output alone makes of a death whose proof only a watcher has.
 _LOOKS_LIKE = {
     "oom_kill": {"killed", "vanished", "start_failure", "interrupted"},

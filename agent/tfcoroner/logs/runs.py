@@ -123,7 +123,7 @@ class Lane:
     def enter_crash(self, open_trace: TraceReader | None, *, is_banner: bool) -> None:
         """Notes the first line of a Go trace, or core's banner.
 
-        Up to 1.0, core prints its errors about a lost provider, then the provider's panic, and then its banner.
+        Up to 1.0, core prints its errors about a lost provider, then that one's panic, and then its banner.
         """
         facts = self.facts
         if open_trace and not open_trace.has_stack:

@@ -165,7 +165,7 @@ class TfLogReader:
                 )
 
     def _read_forced_end(self) -> None:
-        """Core says this before it kills a plugin that lingers. Of one with no handshake, it says it after."""
+        """Core says this before it kills a plugin that lingers, but after one that gave no handshake."""
         errors = self._facts.errors
         if self._just_killed and not errors.logged_losses:
             provider, evidence = self._just_killed
