@@ -45,10 +45,13 @@ class Account:
         self.logs = logs
         self.all_runs = [self]
         """The accounts of all the runs in those logs, in order."""
-        self.stages = dict(reversed(self.all(lambda part: part.stages.items())))
-        """The first line of each stage that was seen."""
+        self.stages: dict[Stage, Evidence] = {}
+        """The first line of each stage that was seen, in the order of the output."""
+        for stage, line in self.all(lambda part: part.stages.items()):
+            self.stages.setdefault(stage, line)
         self.command = self.first(lambda part: part.command)
-        self.unit = self.first(lambda part: part.unit) or ""
+        self.label = self.first(lambda part: part.label) or ""
+        self.unit = self.label if any(part.is_unit for part in self.parts) else ""
         self.tool = self.first(lambda part: part.identity.tool)
         self.version = self.first(lambda part: part.identity.version)
         self.backend = self.first(lambda part: part.identity.backend)

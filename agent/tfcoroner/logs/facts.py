@@ -253,8 +253,10 @@ class RunFacts(Struct, kw_only=True):
     """What one log says of one run."""
 
     file: str
-    unit: str = ""
-    """The name of its Terragrunt unit."""
+    label: str = ""
+    """What stands before its lines, where runs write to the log side by side."""
+    is_unit: bool = False
+    """The label is the name of a Terragrunt unit."""
     command: Command | None = None
     stages: dict[Stage, Evidence] = {}
     """The first line of each stage, in the order in which they came."""

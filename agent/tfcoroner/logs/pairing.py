@@ -49,7 +49,7 @@ def _add_strays(runs: list[Account], hosts_of: dict[int, tuple[list[Account], in
 
 def _align(hosts: list[Account], guests: list[Account]) -> list[tuple[int, int, int]]:
     """Returns the fit and both indexes of each pair, in the order-keeping match that fits best."""
-    if hosts[0].unit and guests[0].unit and hosts[0].unit != guests[0].unit:
+    if hosts[0].label and guests[0].label and hosts[0].label != guests[0].label:
         return []
     if len(hosts) == len(guests) == 1 and guests[0].is_tf_log_alone and "log" not in hosts[0].stages:
         # Whoever gives one run's output and one run's TF_LOG means the same run.
@@ -100,12 +100,12 @@ def _clues(run: Account) -> dict[str, set[object]]:
         deaths = {"core" if run.traces[0].role == "core" else "exited"}
     elif run.losses or run.start_failure:
         deaths = deaths or {"killed", "exited"}
-    is_cut_off = run.stops_short and (run.work or run.first(lambda part: part.plugins.running))
+    is_cut_off = run.stops_short and (run.work or any(part.plugins.running for part in run.parts))
     clues: dict[str, set[object]] = {
         "death": deaths,
         "trace": {trace.message for trace in run.traces if trace.role != "core"},
-        "address": {loss.address for loss in run.losses} - {None},
-        "call": {loss.rpc for loss in run.losses} - {None},
+        "address": {loss.address for loss in run.losses if loss.address},
+        "call": {loss.rpc for loss in run.losses if loss.rpc},
         "moment": {"start"} if run.start_failure else {"call"} if run.losses or run.traces else set(),
         "error": {problem.summary for problem in run.problems},
         "interrupt": {True} if run.core_was_interrupted else set(),

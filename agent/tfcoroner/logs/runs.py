@@ -40,17 +40,17 @@ class Lanes:
     def __init__(self, log: ScannedLog, *, one_run: bool) -> None:
         self.log, self.one_run = log, one_run
         self._count, self._kept = 1, 0
-        self.shared = Lane(self, "")
+        self.shared = Lane(self, "", is_unit=False)
         self.by_name = {"": self.shared}
         self.latest = self.shared
 
-    def add(self, name: str, unit: str = "") -> None:
+    def add(self, name: str, *, is_unit: bool = False) -> None:
         if name not in self.by_name and self.make_room():
-            self.by_name[name] = Lane(self, unit)
+            self.by_name[name] = Lane(self, name, is_unit=is_unit)
 
     def of(self, unit: str, label: str) -> "Lane":
         """Returns the lane of a line. Each of Terragrunt's units has one from its first line on."""
-        self.add(unit, unit)
+        self.add(unit, is_unit=True)
         return self.by_name.get(unit or label.removesuffix(" out"), self.shared)
 
     def make_room(self, finished: int = 0) -> bool:
@@ -68,9 +68,9 @@ class Lanes:
 class Lane:
     """The runs that follow one another under one label. Readers write to `facts`, the current run."""
 
-    def __init__(self, lanes: Lanes, unit: str) -> None:
+    def __init__(self, lanes: Lanes, label: str, *, is_unit: bool) -> None:
         self._lanes = lanes
-        self.facts = RunFacts(file=lanes.log.file, unit=unit, system=lanes.log.system)
+        self.facts = RunFacts(file=lanes.log.file, label=label, is_unit=is_unit, system=lanes.log.system)
         self.finished: list[RunFacts] = []
         self.stage: Stage | None = None
         """That of the latest line."""
@@ -144,7 +144,10 @@ class Lane:
         """Notes a record of a provider's death. At TF_LOG=ERROR, only a second death shows a second run."""
         facts = self.facts
         is_tf_log_alone = facts.stages.keys() <= {"log"} and not facts.plugins.running
-        if is_tf_log_alone and facts.plugins.exits and (facts.errors.logged_losses or not is_effect):
+        awaits_effects = not (
+            facts.errors.logged_losses or all(end.killed_by_core for end in facts.plugins.exits)
+        )
+        if is_tf_log_alone and facts.plugins.exits and not (is_effect and awaits_effects):
             self.next_run()
 
     def enter_ending(self, ending: Ending) -> None:
@@ -169,7 +172,7 @@ class Lane:
         self.close_readers()
         # The readers keep their hold on `facts`, so its contents move out and it starts afresh.
         self.finished.append(replace(facts))
-        fresh = RunFacts(file=facts.file, unit=facts.unit, system=facts.system)
+        fresh = RunFacts(file=facts.file, label=facts.label, is_unit=facts.is_unit, system=facts.system)
         for name in _OWN_FIELDS:
             setattr(facts, name, getattr(fresh, name))
         self.stage = None

@@ -129,7 +129,7 @@ def test_each_terragrunt_unit_keeps_its_own_lines():
     ]
     log = "".join(f"10:41:23.477 STDERR [{unit}] terraform: {line}\n" for unit, line in lines)
     _, *units = scan_log([outline_of(log)], file="a").lanes
-    assert {facts.unit: len(facts.crashes.traces) for [facts] in units} == {"a": 1, "live/b": 0}
+    assert {facts.label: len(facts.crashes.traces) for [facts] in units} == {"a": 1, "live/b": 0}
 
 
 def test_the_way_in_which_a_log_arrives_changes_nothing():

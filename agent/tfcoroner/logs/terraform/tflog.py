@@ -93,12 +93,13 @@ class TfLogReader:
                 reason=failed["reason"], evidence=evidence
             )
             return "other"
+        if START.match(text):
+            self._lane.enter_death_record()
         trace = self._traces.get(module)
         if trace is None:
             continues = GOROUTINE.match(text) or SIGNAL.match(text)
             if not (continues or START.match(text)) or len(self._traces) >= MAX_OPEN_TRACES:
                 return "other"
-            self._lane.enter_death_record()
             trace = self._traces[module] = CrashReader(self._facts, provider_of_path(module))
             if continues:
                 output.hand_over(trace, number)
