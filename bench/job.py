@@ -51,7 +51,7 @@ def memory(folder):
     """The anonymous memory of `run`'s own processes during an apply. A page that they share counts once."""
     workspace = Workspace(folder / "memory", SLOW_CALL % 60)
     wrapper = (*TFCORONER, "run", *HOST_SAFE, "--state-dir", folder / "run-state", "--")
-    with workspace.start(*APPLY, prefix=wrapper, stdout=subprocess.PIPE) as job:
+    with workspace.start(*APPLY, prefix=wrapper, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
         core = provider_in_call(job).parent()
         # The analysis starts beside the command, and has long settled by then.
         time.sleep(3)
