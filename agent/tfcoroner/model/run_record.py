@@ -275,6 +275,8 @@ class Snapshot(Struct, kw_only=True, frozen=True):
     samples: list[Sample] = []
     changes: SeenChanges | None = None
     observed: Observed = Observed()
+    output_is_mixed: bool = False
+    """Another run wrote to the same output at the same time, with no prefix to tell their lines apart."""
     script_end: ScriptEnd | None = None
     is_heard_whole: bool = False
     """Under a script, nothing stood between core and `run` that could leave a line out."""

@@ -39,13 +39,19 @@ def identity(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def is_core(read: Read) -> bool:
+    with contextlib.suppress(NoStacksError):
+        return _names_core(Elf(read), read)
+    return False
+
+
 def _version_in(read: Read) -> str | None:
     try:
         elf = Elf(read)
     except NoStacksError:
         return None
     data = elf.sections.get(b".data")
-    if data is None or not _is_core(elf, read):
+    if data is None or not _names_core(elf, read):
         return None
     # A string variable is two words: an address and a length.
     values = words(read(data.offset, min(data.size, DATA_BYTES)))
@@ -55,7 +61,7 @@ def _version_in(read: Read) -> str | None:
     return versions.pop().decode() if len(versions) == 1 else None
 
 
-def _is_core(elf: Elf, read: Read) -> bool:
+def _names_core(elf: Elf, read: Read) -> bool:
     section = elf.sections.get(b".go.buildinfo")
     info = read(section.offset, 256) if section else b""
     # Before Go 1.18 the text is not in the section, whose fourth word leads to a string variable.

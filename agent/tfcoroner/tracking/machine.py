@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import threading
 import time
 from collections.abc import Container, Mapping
+from concurrent.futures import Future
 from typing import Literal
 
 from msgspec import Struct
@@ -25,6 +27,7 @@ from tfcoroner.redaction.spans import marker
 from tfcoroner.settings import Settings
 from tfcoroner.tracking.logs import PRINTING_NO_STATE, RunLogs
 
+MAX_VERSION_READS = 64
 _CLOCK_TICK_SLACK = 0.02
 _BEFORE_FIRST_OUTPUT_SECONDS = 0.03
 
@@ -38,6 +41,7 @@ class SeenProcess(Struct, kw_only=True):
 class RunSetup(Struct, kw_only=True):
     context: RunContext
     logs: RunLogs
+    version: Future[str | None] | None = None
     secrets: dict[str, str] = {}
     cgroup: cgroups.MemoryCgroup | None = None
     root_module: RootModule | None = None
@@ -50,6 +54,7 @@ class Machine:
         self.boot_id = procfs.boot_id()
         self._under = procfs.stat(settings.under) if settings.under else None
         self.sampled_files = KeptFiles()
+        self._version_reads = threading.Semaphore(MAX_VERSION_READS)
 
     def identify(
         self, pid: int, time: float, cores: Container[int], *, any_name: bool = False
@@ -173,10 +178,30 @@ class Machine:
         return RunSetup(
             context=context,
             logs=RunLogs(self._settings),
+            version=None if run.version else self.read_version(core.process.pid),
             secrets=secrets,
             cgroup=cgroup,
             root_module=RootModule(seen_from, argv, environ),
         )
+
+    def read_version(self, pid: int) -> Future[str | None]:
+        """Reads core's executable on a thread, since a file system that a job serves can block for good."""
+        version = Future[str | None]()
+
+        def read() -> None:
+            from tfcoroner.stacks.core_version import core_version
+
+            try:
+                version.set_result(core_version(f"/proc/{pid}/exe"))
+            finally:
+                self._version_reads.release()
+
+        if self._version_reads.acquire(blocking=False):
+            try:
+                threading.Thread(target=read, name="version", daemon=True).start()
+            except RuntimeError:
+                self._version_reads.release()
+        return version
 
     def program(self, pid: int) -> str | None:
         return procfs.link(f"/proc/{pid}/exe")

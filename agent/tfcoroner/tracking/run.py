@@ -68,6 +68,7 @@ class LiveRun:
         self._root_module = setup.root_module
         self._guard_report = setup.guard_report
         self._stderr: dict[int, ProviderStderr] = {}
+        self._version = setup.version
         self._samples: list[Sample] = []
         self._drafted = -NEVER
         self._oom_kills = self._cgroup.oom_kills() if self._cgroup else None
@@ -256,7 +257,12 @@ class LiveRun:
         if not (self.output.has_gaps or self.output.is_mixed):
             record.resource_count = self.changes.resource_count
         snapshot = Snapshot(
-            record=record, time=now, final=final, secrets=self.secrets, observed=self.observed
+            record=record,
+            time=now,
+            final=final,
+            secrets=self.secrets,
+            observed=self.observed,
+            output_is_mixed=self.output.is_mixed,
         )
         if not self.troubled:
             return snapshot
@@ -270,6 +276,9 @@ class LiveRun:
         return replace(process, calls=stderr.calls(), trace=stderr.trace()) if stderr else replace(process)
 
     def copy_record(self) -> RunRecord:
+        if self._version and self._version.done():
+            self._amend(version=self._version.result())
+            self._version = None
         record = copy.copy(self.record)
         record.processes = [copy.copy(process) for process in record.processes]
         record.sources_down, record.counter_rises = dict(record.sources_down), list(record.counter_rises)

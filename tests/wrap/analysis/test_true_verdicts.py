@@ -92,7 +92,7 @@ def test_a_script_that_fails_after_a_good_apply_is_no_death(job, script):
 @pytest.mark.parametrize(
     ("tool", "version"), [(toolchain.terraform, "1.15.5"), (toolchain.opentofu, "1.11.5")]
 )
-def test_a_core_that_crashes_with_no_log_is_asked_for_its_version(job, tool, version):
+def test_a_core_that_crashes_with_no_log_has_its_version(job, tool, version):
     workspace = job.workspace(CORE_PANIC, copy_of(tool(), job.path / "bin"), init=False)
     workspace.run("plan", prefix=job.wrapper(), **job.user)
     incident = job.incident()
@@ -104,12 +104,12 @@ def test_a_core_that_crashes_with_no_log_is_asked_for_its_version(job, tool, ver
     assert "version" not in {item["what"] for item in incident["missing"]}
 
 
-def test_a_binary_that_has_been_replaced_is_not_asked(job):
+def test_a_binary_that_has_been_replaced_keeps_its_own_version(job):
     job.workspace(PROVIDER_PANIC, copy_of(toolchain.terraform(), job.path / "bin"))
     job.start_script(f'"$0" apply; rm "$0"; ln -s {toolchain.opentofu()} "$0"; exit 1')
     job.answer("yes")
     job.wait()
-    assert job.incident()["run"]["version"] is None
+    assert job.incident()["run"]["version"] == "1.15.5"
 
 
 def test_a_program_that_only_has_cores_name_is_not_asked(job):

@@ -32,6 +32,7 @@ GapKind = Literal[
     "calls_not_seen",
     "status_not_seen",
     "version_not_seen",
+    "shared_output",
     "too_many_processes",
     "long_lines",
     "too_many_runs",

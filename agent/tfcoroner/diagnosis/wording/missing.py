@@ -29,7 +29,11 @@ _WORDS: dict[GapKind, tuple[str, str]] = {
     "sender_not_seen": ("sender", "The eBPF source is {}."),
     "calls_not_seen": ("in_flight", "The eBPF source is {}, and no output was read."),
     "status_not_seen": ("exit_status", "The proc-events source is {}."),
-    "version_not_seen": ("version", "Neither core's logs nor its path give its version. TF_LOG=INFO would."),
+    "version_not_seen": ("version", "Neither core's logs nor its executable gave it. TF_LOG=INFO would."),
+    "shared_output": (
+        "run",
+        "Several runs wrote to this output at once, and no pid or exit status shows which one this is about.",
+    ),
     "too_many_processes": ("processes", "{}"),
     "too_many_errors": ("errors", "The list ends after {} distinct ones."),
     "long_lines": ("long_lines", "{} of the lines of {} were read only to {} KiB."),

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Container, Mapping
+from concurrent.futures import Future
 
 from tfcoroner.host import cgroups, descriptors, procfs
 from tfcoroner.model.programs import tool_named
 from tfcoroner.model.run_record import ProcessRecord, RunRecord
 from tfcoroner.settings import Settings
+from tfcoroner.stacks.core_version import core_version
 from tfcoroner.tracking.logs import NAMES
 from tfcoroner.tracking.machine import Machine, RunSetup, SeenProcess
 from tfcoroner.wrap.analysis.core_versions import CoreVersions
@@ -29,7 +31,7 @@ class CommandMachine(Machine):
         self._not_core_at = 0.0
         # Some installers put a script of core's name in front of it.
         name = launch.argv[0]
-        program = program_path(name, launch.environ)
+        program = self._program = program_path(name, launch.environ)
         is_script = start_of_file(program, 2) == b"#!"
         self.command_is_core = tool_named(name) is not None and not is_script
         if self.command_is_core:
@@ -65,6 +67,15 @@ class CommandMachine(Machine):
         """The command began in this process's folder. Its own cannot be read once it is dying."""
         seen_from = os.getpid() if self._is_the_command(core.process.pid) else seen_from
         return super().describe(core, environ, member, seen_from=seen_from)
+
+    def read_version(self, pid: int) -> Future[str | None]:
+        """It starts no thread, which would count against the job's limit on processes."""
+        version = Future[str | None]()
+        version.set_result(
+            core_version(f"/proc/{pid}/exe")
+            or (core_version(self._program) if self._is_the_command(pid) else None)
+        )
+        return version
 
     def measure(self, process: ProcessRecord) -> bool:
         if process.role == "core":

@@ -1,4 +1,4 @@
-"""Asks core for its version after a crash, since a trace does not give it."""
+"""Asks core for its version after a crash, if that could not be read from its executable."""
 
 import contextlib
 import functools
@@ -6,11 +6,10 @@ import os
 import re
 
 from tfcoroner.model.run_record import Snapshot
+from tfcoroner.stacks.core_version import identity, is_core
+from tfcoroner.stacks.reading import reader_of
 
 ANSWER_SECONDS = 10
-_BLOCK_BYTES = 1 << 20
-# Go records a program's main package so. A version manager under core's name would answer for another core.
-_IS_CORE = (b"path\tgithub.com/hashicorp/terraform\n", b"path\tgithub.com/opentofu/opentofu/cmd/tofu\n")
 _ANSWER = re.compile(rb"(?:Terraform|OpenTofu) v(\d{1,4}\.\d{1,4}\.\d{1,4}(?:-[a-z]{1,8}\d{0,10})?)\n")
 
 
@@ -21,7 +20,7 @@ class CoreVersions:
     def note(self, pid: int, program: str) -> None:
         """`program` is a path that leads to core's binary now."""
         with contextlib.suppress(OSError):
-            self._programs[pid] = os.path.realpath(program), _identity(os.stat(program))
+            self._programs[pid] = os.path.realpath(program), identity(os.stat(program))
 
     def fill_in(self, snapshot: Snapshot) -> None:
         """A crash is reported to a tracker, which asks for the version."""
@@ -41,13 +40,13 @@ def _shows_a_crash(snapshot: Snapshot) -> bool:
 
 
 @functools.cache
-def _ask(path: str, identity: tuple[int, ...]) -> str | None:
+def _ask(path: str, ran: tuple[int, ...]) -> str | None:
     """Only the very file that ran is run again."""
     import subprocess
 
     with contextlib.suppress(OSError, subprocess.TimeoutExpired), contextlib.ExitStack() as cleanup:
         cleanup.callback(os.close, fd := os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-        if _identity(os.fstat(fd)) == identity and _is_core(fd):
+        if identity(os.fstat(fd)) == ran and is_core(reader_of(fd)):
             # Away from the job's files and variables, which may be what it crashed on.
             answer = subprocess.run(
                 [f"/proc/self/fd/{fd}", "version"],
@@ -60,13 +59,3 @@ def _ask(path: str, identity: tuple[int, ...]) -> str | None:
             )
             return found[1].decode() if (found := _ANSWER.match(answer.stdout)) else None
     return None
-
-
-def _identity(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _is_core(fd: int) -> bool:
-    overlap = max(map(len, _IS_CORE))
-    blocks = (os.pread(fd, _BLOCK_BYTES + overlap, at) for at in range(0, os.fstat(fd).st_size, _BLOCK_BYTES))
-    return any(mark in block for block in blocks for mark in _IS_CORE)

@@ -126,7 +126,10 @@ class Analysis:
         if private_log.holds_the_jobs_log(self._launch.private_log):
             say(LOG_TAKEN)
         bundle_dir = None if self._options.bundle_dir is None else Path(self._options.bundle_dir)
-        report(troubled, collector.past_runs, stand_in, self._launch, ending, self._settings, bundle_dir)
+        output = self._attribution.recent(0.0)
+        report(
+            troubled, output, collector.past_runs, stand_in, self._launch, ending, self._settings, bundle_dir
+        )
         # Waiting for them would hold up a job that has been cancelled.
         for run in self._tracker.runs.values():
             if ending.status and run.record.ended is None:

@@ -19,9 +19,10 @@ from tfcoroner.settings import Settings
 from tfcoroner.store.history.inbox import Entry
 from tfcoroner.wrap.analysis.command_machine import is_the_command
 from tfcoroner.wrap.analysis.history import remember
+from tfcoroner.wrap.analysis.parallel_runs import Judged, ParallelRuns, unnamed
 from tfcoroner.wrap.analysis.relayed_logs import complete_logs
 from tfcoroner.wrap.relay.command import say
-from tfcoroner.wrap.relay.handover import Ending, Launch
+from tfcoroner.wrap.relay.handover import Ending, Launch, Piece
 
 if TYPE_CHECKING:
     from tfcoroner.recording.conclude import Conclusion
@@ -32,6 +33,7 @@ STORE_WAIT_SECONDS = 1.5
 
 def report(
     troubled: list[Snapshot],
+    output: list[Piece],
     past_runs: list[Entry],
     stand_in: str | None,
     launch: Launch,
@@ -40,39 +42,84 @@ def report(
     bundle_dir: Path | None,
 ) -> None:
     """`stand_in` is the key of the run that stands for any core that a script ran unseen."""
-    explained, remembered = False, 0
-    recorded: list[tuple[Incident, list[Attachment]]] = []
-    notices: list[Notice] = []
-    for snapshot in sorted(troubled, key=lambda one: one.record.key == stand_in):
-        record, unseen = snapshot.record, snapshot.record.key == stand_in
-        if record.went_well:
-            past_runs.append(entry_of(record, End("ok"), snapshot.secrets))
-        elif not (unseen and explained):
-            # Imported only now: a command that succeeds should not pay for it.
-            from tfcoroner.recording.conclude import conclude
+    findings, parallel = _Findings(past_runs, launch, settings), ParallelRuns(troubled, output)
+    judged = []
+    for snapshot in (one for one in troubled if one.record.key != stand_in):
+        if snapshot.record.went_well:
+            past_runs.append(entry_of(snapshot.record, End("ok"), snapshot.secrets))
+            continue
+        judged.append(run := findings.judge(parallel.without_the_errors_of_others(snapshot)))
+        if not run.is_in_doubt:
+            findings.add(run)
+    deaths = parallel.suspects_by_death(judged)
+    for suspects in deaths:
+        findings.add(suspects[0] if len(suspects) == 1 else findings.judge(unnamed(suspects)))
+    # A run has one record in the history, and a death that names no run takes that of its first suspect.
+    added = {suspects[0].snapshot.record.key for suspects in deaths}
+    for run in judged:
+        if run.is_in_doubt and run.snapshot.record.key not in added:
+            findings.add_in_doubt(run)
+    for snapshot in troubled:
+        if snapshot.record.key == stand_in and not findings.explain_the_status:
+            findings.add(findings.judge(replace(snapshot, is_stand_in=True), unseen=True))
+    if findings.incidents or findings.notices:
+        _tell(
+            findings.incidents, findings.notices, past_runs, launch, bundle_dir, succeeded=not ending.status
+        )
+    findings.remember()
 
-            # The command's earlier runs are part of this one's history.
-            remember(past_runs[remembered:], settings)
-            remembered = len(past_runs)
-            is_command = is_the_command(record, launch)
-            whole = complete_logs(snapshot, launch, settings, is_the_command=is_command, unseen=unseen)
-            conclusion = _stored(conclude(replace(whole, is_stand_in=unseen), settings), record, settings)
-            outcome, incident = conclusion.outcome, conclusion.incident
-            # Without a status, a failure was read from the output, and may be that of the next command.
-            failed = outcome == "failed" and record.processes[0].status is not None
-            explained |= failed or outcome in ("crashed", "interrupted")
-            if incident:
-                recorded.append((incident, conclusion.files))
-            elif outcome == "failed":
-                from tfcoroner.recording.failure_notes import notices_of, remark_on
 
-                notices += notices_of(remark_on(conclusion.found, whole.secrets), settings.state_path)
-            if incident or not unseen:
-                end = End.of(outcome, conclusion.found.version, incident)
-                past_runs.append(entry_of(record, end, whole.secrets))
-    if recorded or notices:
-        _tell(recorded, notices, past_runs, launch, bundle_dir, succeeded=not ending.status)
-    remember(past_runs[remembered:], settings)
+class _Findings:
+    """What has been found of a command's runs so far."""
+
+    def __init__(self, past_runs: list[Entry], launch: Launch, settings: Settings) -> None:
+        self.incidents: list[tuple[Incident, list[Attachment]]] = []
+        self.notices: list[Notice] = []
+        self.explain_the_status = False
+        self._past_runs, self._launch, self._settings = past_runs, launch, settings
+        self._remembered = 0
+
+    def judge(self, snapshot: Snapshot, *, unseen: bool = False) -> Judged:
+        # Imported only now: a command that succeeds should not pay for it.
+        from tfcoroner.recording.conclude import conclude
+
+        # The command's earlier runs are part of this one's history.
+        self.remember()
+        launch, settings = self._launch, self._settings
+        is_command = is_the_command(snapshot.record, launch)
+        whole = complete_logs(snapshot, launch, settings, is_the_command=is_command, unseen=unseen)
+        return Judged(whole, conclude(whole, settings))
+
+    def add(self, run: Judged) -> None:
+        record = run.snapshot.record
+        conclusion = _stored(run.conclusion, record, self._settings)
+        outcome, incident = conclusion.outcome, conclusion.incident
+        # Without a status, a failure was read from the output, and may be that of the next command.
+        failed = outcome == "failed" and record.processes[0].status is not None
+        self.explain_the_status |= failed or outcome in ("crashed", "interrupted")
+        if incident:
+            self.incidents.append((incident, conclusion.files))
+        self._add_notices(run)
+        if incident or not run.snapshot.is_stand_in:
+            end = End.of(outcome, conclusion.found.version, incident)
+            self._past_runs.append(entry_of(record, end, run.snapshot.secrets))
+
+    def add_in_doubt(self, run: Judged) -> None:
+        self._add_notices(run)
+        self._past_runs.append(entry_of(run.snapshot.record, End("unknown"), run.snapshot.secrets))
+
+    def remember(self) -> None:
+        remember(self._past_runs[self._remembered :], self._settings)
+        self._remembered = len(self._past_runs)
+
+    def _add_notices(self, run: Judged) -> None:
+        if run.conclusion.outcome == "failed" and not run.conclusion.incident:
+            from tfcoroner.recording.failure_notes import notices_of, remark_on
+
+            found = notices_of(
+                remark_on(run.conclusion.found, run.snapshot.secrets), self._settings.state_path
+            )
+            self.notices += [one for one in found if one not in self.notices]
 
 
 def _stored(conclusion: "Conclusion", record: RunRecord, settings: Settings) -> "Conclusion":

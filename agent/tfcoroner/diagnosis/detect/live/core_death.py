@@ -40,7 +40,9 @@ def _crashed(run: RunEvidence, core: ProcessRecord) -> ProcessDeath | None:
     sent = sent_by_another(core, *DUMPING_SIGNALS)
     trace = next((trace for trace in run.logs.traces if trace.role != "provider"), None)
     trace = trace or parse_trace(core.trace, source="ebpf", role="core")
-    if trace and not (_status_may_be_ordinary(run, core) and run.logs.success):
+    # On a shared output, the success may be another run's.
+    succeeded = run.logs.success and not (run.snapshot.output_is_mixed and core.status is None)
+    if trace and not (_status_may_be_ordinary(run, core) and succeeded):
         return ProcessDeath(process=core, how="crashed", trace=trace, sent=sent)
     if core.exit_code == CORE_PANICKED:
         return ProcessDeath(process=core, how="crashed")

@@ -22,6 +22,7 @@ from tfcoroner.diagnosis.detect.live.gaps import gaps
 from tfcoroner.diagnosis.detect.live.last_look import last_look
 from tfcoroner.diagnosis.detect.live.process_death import sent_by_another
 from tfcoroner.diagnosis.detect.live.run_evidence import RunEvidence
+from tfcoroner.diagnosis.detect.live.shared_output import doubt_if_untied
 from tfcoroner.diagnosis.detect.shared import add_plan
 from tfcoroner.model.past_run import Outcome
 from tfcoroner.model.run_record import CANCEL_SIGNALS, CHANGING_COMMANDS, Snapshot
@@ -56,6 +57,7 @@ def detect(snapshot: Snapshot) -> Detection:
     found.collateral_errors = max((log.errors.collateral_count for log in run.logs.parts), default=0)
     found.aftermath = aftermath(run, found)
     found.gaps, found.not_captured = gaps(run, found), list(snapshot.missing)
+    doubt_if_untied(found, snapshot)
     add_plan(found, run.logs)
     return found
 

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from tfcoroner.diagnosis.detect.detection import Detection
+from tfcoroner.diagnosis.detect.live.shared_output import with_logged_crashes
 from tfcoroner.diagnosis.detect.saved import detect as saved
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.scan import scan_log
@@ -32,6 +33,8 @@ class RunEvidence:
             for log in snapshot.logs
         ]
         self.logs = Account.of_one_run(facts)
+        if snapshot.output_is_mixed:
+            self.record = with_logged_crashes(self.record, self.logs)
         if self.record.shares_output and not any(one.status for one in self.record.processes):
             self.logs = _without_the_deaths_of_others(self.record, self.logs)
         self.tool = self.record.context.run.tool or self.logs.tool
