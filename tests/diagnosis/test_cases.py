@@ -32,7 +32,7 @@ NOISE = (
     "the word Killed, or fatal error, in the middle of a sentence",
     "[ 1200.000001] eth0: link is up",
 )
-OPEN = ("cancelled-create-may-exist", "provider-says-why-in-tf-log")
+OPEN = ("cancelled-create-may-exist",)
 names = st.sampled_from(sorted(CASES))
 
 
@@ -136,6 +136,7 @@ def test_a_ci_systems_prefix_changes_no_verdict(system):
 
 def read_line_by_line(text, file):
     scanner = Scanner(file, None, trust_kernel_lines=True)
+    scanner.last_lines.add("".join(Blocks([text])), 0)
     for line in "".join(Blocks([text])).split("\n"):
         scanner.read_line(line)
     scanner.close()

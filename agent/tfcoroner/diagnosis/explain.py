@@ -1,6 +1,7 @@
 """The only builder of a verdict. Nothing adds to or corrects one afterwards."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from tfcoroner.diagnosis.causes import cause_of
 from tfcoroner.diagnosis.detect.detection import Detection
@@ -11,6 +12,7 @@ from tfcoroner.diagnosis.wording.last_words import (
     advice_on_the_wait,
     leading_sentences,
     missing_from_the_look,
+    quoted_last_words,
 )
 from tfcoroner.diagnosis.wording.missing import missing
 from tfcoroner.diagnosis.wording.past_runs import going_back_steps
@@ -30,7 +32,7 @@ def explain(found: Detection, source: Sequence[str] = UNNAMED_LOG) -> Verdict:
     fault, layer = cause.fault(fate, found), cause.layer_of(found)
     advice, going_back = advice_on_the_wait(found) + cause.advice(fate, found), going_back_steps(found)
     may_need_mending = isinstance(fate, Death | Interrupted) or found.aftermath.needs_mending
-    summary = " ".join([*leading_sentences(found), cause.summary(fate, found)])
+    summary = " ".join([*leading_sentences(found), cause.summary(fate, found), *quoted_last_words(found)])
     return Verdict(
         cause=cause.name,
         certainty=found.certainty,
@@ -44,8 +46,7 @@ def explain(found: Detection, source: Sequence[str] = UNNAMED_LOG) -> Verdict:
         in_flight=found.in_flight,
         collateral_errors=found.collateral_errors,
         errors=found.errors,
-        last_words=found.last_words,
-        evidence=[*found.proof, *_observations(found), *found.symptoms],
+        evidence=[*found.proof, *_observations(found), *found.symptoms, *chain(*found.last_words.values())],
         missing=missing(found) + missing_from_the_look(found),
         hazards=hazards(found),
         advice=going_back + advice if layer == "provider" else advice + going_back,

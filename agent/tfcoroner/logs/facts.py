@@ -189,6 +189,8 @@ class Plugins(Struct, kw_only=True):
     calls: dict[str, Call] = {}
     """Requests that a provider logged and never answered, by request id."""
     start_error: StartError | None = None
+    last_words: dict[str | None, list[Evidence]] = {}
+    """What each provider last logged, by its name, newest first. None stands for core."""
 
 
 class Prompt(Struct, kw_only=True):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
+from msgspec.structs import replace
+
 from tfcoroner.logs.bulk import BulkReader
 from tfcoroner.logs.errors import diagnostic
 from tfcoroner.logs.errors.problems import record_error
@@ -16,6 +18,7 @@ from tfcoroner.logs.syntax import records
 from tfcoroner.logs.syntax.lines import Blocks, Line, PrefixStripper, whole_words
 from tfcoroner.logs.syntax.records import text_at
 from tfcoroner.logs.system.reader import SystemLogReader
+from tfcoroner.logs.terraform.last_lines import LastLines
 from tfcoroner.logs.terraform.output import OutputReader
 from tfcoroner.logs.terraform.progress import is_at_work
 from tfcoroner.logs.terraform.tflog import PLAIN_REQUEST, TfLogReader
@@ -94,11 +97,16 @@ class Scanner:
         self._units = None if one_run else UnitSorter(self._lanes)
         self._streams: dict[str, _Stream] = {}
         self._open_streams: dict[str, _Stream] = {}
+        self.last_lines = LastLines(
+            lambda text, line: replace(self._evidence(text, "tf_log"), line=line), lambda: self._number
+        )
         self._tf_logs: dict[Lane, TfLogReader] = {}
         self._tf_log = self._tf_log_of(self._lanes.shared)
         self._system = SystemLogReader(self.log.system) if trust_kernel_lines else None
 
     def read_block(self, block: str) -> None:
+        if not self._lanes.one_run:
+            self.last_lines.add(block, self._number)
         block = "\n" + block
         skipper, position = Skipper(block), self._read_progress(block, 1)
         while position < len(block):
@@ -125,6 +133,7 @@ class Scanner:
         self._number += count
 
     def close(self) -> None:
+        self._number += 1
         for lane in self._lanes.by_name.values():
             lane.close_readers()
         if self._system:
@@ -192,7 +201,7 @@ class Scanner:
 
     def _tf_log_of(self, lane: Lane) -> TfLogReader:
         if lane not in self._tf_logs:
-            self._tf_logs[lane] = TfLogReader(lane)
+            self._tf_logs[lane] = TfLogReader(lane, self.last_lines)
             lane.readers[None] = self._tf_logs[lane].close
         return self._tf_logs[lane]
 

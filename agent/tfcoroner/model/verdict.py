@@ -115,8 +115,6 @@ class Verdict(Struct, kw_only=True):
     """Errors that only say that a plugin was lost, such as "Plugin did not respond"."""
     errors: list[DistinctError] = []
     """Each distinct error but those, in the order in which they were first printed."""
-    last_words: list[Evidence] = []
-    """The last lines that the victim logged, oldest first."""
     evidence: list[Evidence] = []
     missing: list[Missing] = []
     hazards: list[Hazard] = []

@@ -47,7 +47,10 @@ def story(verdict):
 @pytest.mark.parametrize("name", CASES)
 def test_an_outline_gives_the_cause_and_the_victim_that_its_text_gives(name):
     texts = [path.read_text() for path in CASES[name]]
-    assert story(diagnose(*map(outline_of, texts))) == story(diagnose(*texts))
+    whole, outlined = diagnose(*texts), diagnose(*map(outline_of, texts))
+    # An outline lacks most of what a process logged, and so the advice that rests on them.
+    compared = 2 if " last logged " in whole.summary else None
+    assert story(outlined)[:compared] == story(whole)[:compared]
 
 
 def test_what_is_left_out_is_marked_and_counted():

@@ -12,7 +12,7 @@ from tfcoroner.phrases import program, sentence
 
 _WHAT_HAPPENED: dict[str | None, str] = {
     "timeout": "did not finish its handshake",
-    "silent": "ended before its handshake, and core was told no reason",
+    "silent": "ended before its handshake",
     "gave_up": "gave up before its handshake",
     "handshake": "failed its handshake",
     "stopped_by_core": "was stopped by core as it started",
@@ -29,8 +29,8 @@ _TOO_SLOW = Suspect(
 _CANNOT_RUN_HERE = Suspect(
     "the plugin cannot run in this image, or it gives up as it starts.",
     "Use a version of the provider that is built for this system, or another image.",
-    "run the plugin's file by hand: a sound one says that it is a plugin, and exits. `TF_LOG=DEBUG` also "
-    "shows what it said and how it ended.",
+    "run the plugin's file by hand: a sound one says that it is a plugin, and exits. Its last words and its "
+    "status are also in a log at `TF_LOG=DEBUG`.",
 )
 _LOADER = "The image lacks a library that the plugin needs. Install it, or use an image or a build that fits."
 # By the operating system's words in the reason, or in the plugin's last words. The first that fits is given.
@@ -72,7 +72,7 @@ class StartFailure(Cause[FailedToStart]):
         return sentence(f"{victim_name(found)} {what}" + (f": {fate.reason}" if fate.reason else ""))
 
     def advice(self, fate: FailedToStart, found: Detection) -> list[str]:
-        said = " ".join([fate.reason or "", *(line.text for line in found.last_words[-1:])]).lower()
+        said = " ".join([fate.reason or "", *(lines[0].text for lines in found.last_words.values())]).lower()
         by_reason = next((step for words, step in _BY_REASON.items() if words.lower() in said), None)
         if fate.kind == "timeout":
             return in_order([_TOO_SLOW], found)

@@ -54,11 +54,12 @@ def _suspects(found: Detection) -> list[Suspect]:
     memory = [memory_ran_out(found)] if may_be_oom else []
     if victim.role == "core":
         return [*memory, STOPPED_FROM_OUTSIDE, _CORE_CRASHED] if victim.exit_code is None else [_CORE_CRASHED]
-    check = "read its last lines in TF_LOG." if found.last_words else _RERUN
+    has_its_log = victim.provider in found.last_words
+    check = "read its last lines in TF_LOG." if has_its_log else _RERUN
     if victim.exit_code not in (None, GO_DIED):
         return [Suspect("the provider met an error that it could not go on from, and exited.", _PIN, check)]
     version = version_tuple(found.version)
-    if found.tool == "opentofu" and (version or (1, 11)) >= (1, 11) and not found.last_words:
+    if found.tool == "opentofu" and (version or (1, 11)) >= (1, 11) and not has_its_log:
         panic = Suspect(_HIDDEN_PANIC, _PIN, check)
         return [panic, *memory] if version else [*memory, panic]
     return [*memory, Suspect("it crashed, and its trace was lost.", _PIN, check)]

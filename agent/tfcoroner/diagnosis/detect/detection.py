@@ -78,7 +78,8 @@ class Detection(Struct, kw_only=True):
     oom_kills: list[OomKill] = []
     collateral_errors: int = 0
     errors: list[DistinctError] = []
-    last_words: list[Evidence] = []
+    last_words: dict[str | None, list[Evidence]] = {}
+    """What the victim or a busy provider last logged, newest first, by provider. None stands for core."""
     aftermath: Aftermath = field(default_factory=Aftermath)
     replacements: list[Change] = []
     drift: list[Change] = []

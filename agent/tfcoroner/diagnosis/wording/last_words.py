@@ -1,11 +1,11 @@
-"""What a verdict says of the last look at a run: what it had waited for, and where the victim was."""
+"""What a verdict says of a run's last moments: its wait, where the victim was, and what it logged."""
 
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Interrupted, Killed, OomKilled, Vanished
 from tfcoroner.model.stacks import UNSEEN_OUTPUT, Wait
 from tfcoroner.model.verdict import Missing
 from tfcoroner.model.work import process_name, short_name
-from tfcoroner.phrases import duration, sentence
+from tfcoroner.phrases import duration, product, sentence
 
 # A trace of its own says more than any look.
 _WITHOUT_A_TRACE = (OomKilled, Killed, Vanished, Interrupted)
@@ -24,6 +24,15 @@ def leading_sentences(found: Detection) -> list[str]:
         sentences.append(
             sentence(f"{who} was in `{where}`, {duration(max(0.01, last.age_seconds))} before {end}")
         )
+    return sentences
+
+
+def quoted_last_words(found: Detection) -> list[str]:
+    sentences = []
+    for provider, (last, *earlier) in found.last_words.items():
+        name = f"Provider {provider}" if provider else product(found.tool)
+        before = "".join(f', and before that "{line.text}"' for line in earlier)
+        sentences.append(f'{name} last logged "{last.text}"{before}.')
     return sentences
 
 

@@ -49,7 +49,6 @@ def shorten(verdict: AnyVerdict) -> AnyVerdict:
         errors=[
             replace(error, address=_name(error.address), place=_name(error.place)) for error in verdict.errors
         ],
-        last_words=[replace(line, text=_clip(line.text, LINE_LENGTH)) for line in verdict.last_words],
         evidence=[
             replace(item, text=_clip(item.text, LINE_LENGTH)) for item in verdict.evidence[:MAX_EVIDENCE]
         ],

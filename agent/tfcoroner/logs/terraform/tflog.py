@@ -12,6 +12,8 @@ from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.terraform.commands import logged_command
 from tfcoroner.logs.terraform.endings import SIGNALS
+from tfcoroner.logs.terraform.last_lines import LastLines
+from tfcoroner.model.programs import base_name
 from tfcoroner.model.providers import ProviderId, provider_of_path
 from tfcoroner.model.verdict import Call, Evidence
 
@@ -42,7 +44,12 @@ _FAILED_STEP = re.compile(
 
 
 class TfLogReader:
-    def __init__(self, lane: Lane) -> None:
+    def __init__(self, lane: Lane, last_lines: LastLines) -> None:
+        self._last_lines = last_lines
+        self._since = 0
+        """The line on which the run before this one ended."""
+        self._started: dict[str, int] = {}
+        """The line on which each provider last started, by the name of its file."""
         self._lane, self._facts = lane, lane.facts
         self._traces: dict[str, CrashReader] = {}
         self._lingering = 0
@@ -55,6 +62,7 @@ class TfLogReader:
 
     def feed(self, level: str, evidence: Evidence, number: int, output: CrashReader) -> Reading:
         facts, text = self._facts, evidence.text
+        self._last_lines.readers.add(self)
         if life := _LIFE.match(text):
             self._plugin_life(life, evidence)
         elif plugin := _FROM_PLUGIN.match(text):
@@ -80,6 +88,21 @@ class TfLogReader:
         for trace in self._traces.values():
             trace.close()
         self._traces, self._lingering, self._just_killed = {}, 0, None
+        facts, last_lines = self._facts, self._last_lines
+        if facts.has_tf_log and not facts.progress.success:
+            ended = facts.stages["exit"].line if "exit" in facts.stages else None
+            facts.plugins.last_words[None] = last_lines.of(None, self._since, ended)
+        ended_badly = "error" in facts.stages or facts.stops.interrupts or facts.stops.cancellations
+        if ended_badly or (facts.has_tf_log and not facts.progress.success):
+            for plugin in list(self._started)[-MAX_ITEMS:] or last_lines.latest_plugin(self._since):
+                self._note_last_words(plugin)
+        self._since, self._started = last_lines.current_line(), {}
+
+    def _note_last_words(self, plugin: str) -> None:
+        """The first bad end of a provider counts, whatever its other processes log later."""
+        provider, said = provider_of_path(plugin), self._facts.plugins.last_words
+        if provider and provider.name not in said and len(said) < MAX_ITEMS:
+            said[provider.name] = self._last_lines.of(plugin, self._started.get(plugin, self._since))
 
     def _plugin_line(
         self, module: str, text: str, evidence: Evidence, number: int, output: CrashReader
@@ -139,6 +162,7 @@ class TfLogReader:
         facts.progress.activity = evidence
         if life["event"] == "started":
             facts.plugins.started += 1
+            track(self._started, base_name(path), evidence.line or 0)
             if pid:
                 track(facts.plugins.running, pid, provider)
             return
@@ -151,6 +175,8 @@ class TfLogReader:
             self._lingering -= by_core
             self._just_killed = (provider, evidence) if signal == "SIGKILL" and not by_core else None
             code = int(error["code"]) if error["code"] else None
+            if not by_core:
+                self._note_last_words(base_name(path))
             if not by_core or len(facts.plugins.exits) < MAX_ITEMS // 2:
                 keep(
                     facts.plugins.exits,

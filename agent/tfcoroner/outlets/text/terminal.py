@@ -71,9 +71,6 @@ def render_verdict(verdict: Verdict, *, colour: bool) -> str:
             "Folded", [f"{verdict.collateral_errors} errors that only say that a plugin was lost"]
         )
     lines += section("Errors", _error_items(verdict))
-    lines += section(
-        "Last said", [line.text for line in verdict.last_words] if verdict.last_words[1:] else []
-    )
     lines += section("Evidence", _first([_quote(item) for item in verdict.evidence], 4))
     lines += section("Missing", [f"{item.what}: {item.why}" for item in verdict.missing])
     if isinstance(verdict, VerdictWithRuns) and verdict.runs:

@@ -8,6 +8,7 @@ from tfcoroner.diagnosis.detect.in_flight import calls_in_logs
 from tfcoroner.diagnosis.detect.saved import deaths as saved_deaths
 from tfcoroner.diagnosis.detect.saved.aftermath import aftermath
 from tfcoroner.diagnosis.detect.saved.kills import match_kill
+from tfcoroner.diagnosis.detect.saved.last_words import last_words
 from tfcoroner.diagnosis.detect.shared import add_plan, errors_of
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import Problem
@@ -52,6 +53,7 @@ def detect(logs: Account, kills: list[KillRecord] | None = None) -> Detection:
     if _was_cut_off(found):
         found.in_flight = calls_in_logs(logs)
     found.collateral_errors = sum(log.errors.collateral_count for log in logs.parts)
+    found.last_words = last_words(found, logs)
     found.errors = errors_of(found, logs)
     found.aftermath = aftermath(found, logs)
     for log in logs.logs:

@@ -1,0 +1,92 @@
+"""Looks back through TF_LOG for the last things that a process logged.
+
+The scanner skips such lines, since most never matter. So the latest blocks are kept, and are searched
+only when a process has ended badly.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from tfcoroner.logs.syntax import records
+from tfcoroner.logs.syntax.lines import whole_words
+from tfcoroner.logs.syntax.markers import has_words_left_out
+from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.model.verdict import Evidence
+
+MAX_BLOCKS = 32
+MAX_TRIED = 200
+KEPT = 2
+_OF_A_PLUGIN = r"\[(?:DEBUG|INFO|WARN|ERROR)\] +(?:provider|plugin)[.:] ?terraform-provider-[^:\s]+: +(.*)"
+# The plugin libraries log each step of each call.
+_ROUTINE = ("[TRACE]", '"@level":"trace"', "@module=sdk.")
+_NOT_CORES = ("tf_provider_addr", "tf_rpc")
+_PLUGIN_FILE = r"terraform-provider-[\w.+-]{1,200}"
+_OF_CORE = r"(?:^|[\dZ] )\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\] +(?!provider[.:]|plugin[.:])(.*)"
+# A plugin may put its own time and level first, and the loader puts the plugin's path there.
+_LEAD_IN = r"(?:[\d/:.TZ+-]{8,40}:? |\[[A-Z]{3,7}\]:? +|\S*terraform-provider-\S+: )*"
+# The message ends where its values begin, since a debug log holds secrets.
+_MESSAGE = r'(?:vertex "[^"]*"|(?!\S*=)[^\s"{<]+| )*'
+_ERROR_FIELD = r' err(?:or)?="((?:[^"\\]|\\.)*)"'
+# Every plugin logs the first four. The rest are an HTTP header, a field of a dump, and a lone value.
+_SAYS_NOTHING = (
+    r"configuring server|plugin address|Received request|Served request"
+    r"|(?:\w+-[\w-]+|Authorization|Cookie|Host|Date|Connection): |[^a-zA-Z/]|\S*(?:: \S*)?$"
+)
+
+
+class LastLines:
+    def __init__(self, quote: Callable[[str, int], Evidence], current_line: Callable[[], int]) -> None:
+        self._blocks: deque[tuple[str, int]] = deque(maxlen=MAX_BLOCKS)
+        self._quote, self.current_line = quote, current_line
+        self.readers: set[object] = set()
+        """Those that have seen TF_LOG. With several, runs overlap, and a line may be any one's."""
+
+    def add(self, block: str, lines_before: int) -> None:
+        self._blocks.append((block, lines_before))
+
+    def of(self, plugin: str | None, since: int, until: int | None = None) -> list[Evidence]:
+        """The last distinct messages between those two lines, newest first. None stands for core."""
+        found: dict[str, Evidence] = {}
+        lines = self._backwards(plugin or "", since, until) if len(self.readers) <= 1 else ()
+        for number, line in islice(lines, MAX_TRIED):
+            if has_words_left_out(line):
+                break
+            if text := _message(line, _OF_A_PLUGIN if plugin else _OF_CORE):
+                found.setdefault(text, self._quote(text, number))
+                if len(found) == (KEPT if plugin else 1):
+                    break
+        return list(found.values())
+
+    def latest_plugin(self, since: int) -> list[str]:
+        """The file name of the last plugin that logged, if any. A paste may lack the line of its start."""
+        lines = islice(self._backwards(".terraform-provider-", since, None), 1)
+        return [name for _, line in lines for name in compiled(_PLUGIN_FILE).findall(line)[:1]]
+
+    def _backwards(self, plugin: str, since: int, until: int | None) -> Iterator[tuple[int, str]]:
+        end = until or self.current_line()
+        for block, lines_before in reversed(self._blocks):
+            lines = block.split("\n") if plugin in block else []
+            for index in range(
+                min(len(lines), end - lines_before - 1) - 1, max(0, since - lines_before) - 1, -1
+            ):
+                line = lines[index]
+                if plugin in line and not any(map(line.__contains__, _ROUTINE if plugin else _NOT_CORES)):
+                    yield lines_before + index + 1, line
+            if lines_before <= since:
+                return
+
+
+def _message(line: str, pattern: str) -> str | None:
+    if '"@level"' in line and (record := records.decode(line[line.find("{") :].strip())):
+        line = f"[{records.text_at(record, '@level').upper()}] {records.tf_log_text(record)}"
+    logged = compiled(pattern).search(whole_words(line))
+    if logged is None:
+        return None
+    said = compiled(_LEAD_IN).sub("", logged[1], count=1)
+    words = compiled(_MESSAGE).match(said)
+    message = words[0].rstrip(": ") if words else ""
+    if compiled(_SAYS_NOTHING).match(message):
+        return None
+    error = compiled(_ERROR_FIELD).search(said)
+    return f"{message}: {error[1]}" if error else message
