@@ -1,6 +1,7 @@
 """The outline still tells what happened."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -14,7 +15,8 @@ from tfcoroner.logs.errors.core_list import causes_of_errors
 from tfcoroner.logs.outline.command_line import outline_of_command
 from tfcoroner.logs.outline.outliner import MAX_ERRORS_OF_A_CAUSE, MAX_WAITING, outline
 from tfcoroner.logs.scan import scan_log
-from tfcoroner.logs.syntax.markers import lines_left_out
+from tfcoroner.logs.syntax.colours import without_colour
+from tfcoroner.logs.syntax.markers import LINE_START, REWORDED, WORDS_LEFT_OUT, lines_left_out
 
 CASES = {
     name: [folder / file for file in case["files"]]
@@ -51,6 +53,54 @@ def test_an_outline_gives_the_cause_and_the_victim_that_its_text_gives(name):
     # An outline lacks most of what a process logged, and so the advice that rests on them.
     compared = 2 if " last logged " in whole.summary else None
     assert story(outlined)[:compared] == story(whole)[:compared]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_word_that_is_not_marked_as_ours_is_the_jobs(name):
+    for path in CASES[name]:
+        text = path.read_text()
+        printed = without_colour(text) + " ".join(re.findall(r"\w+", re.sub(r"\\[nt]|%0A", " ", text)))
+        lines = [line for line in outline_of(text).split("\n") if LINE_START not in line]
+        # Go itself prints `_` for an argument that it leaves out.
+        words = set(re.findall(r"\w+", re.sub(WORDS_LEFT_OUT, "", " ".join(lines)))) - {"_"}
+        assert [word for word in words if word not in printed] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "kept"),
+    [
+        ("Error: The job a has timed out", "[tfcoroner: a line said that the job was stopped: time limit]"),
+        ("Aborted by ann", "[tfcoroner: a line said that the job was stopped: cancel]"),
+        (
+            "a.sh: line 3: 812 Killed   tofu plan -var a=b",
+            "[tfcoroner: a line said that tofu (pid 812) ended by SIGKILL]",
+        ),
+        ("ERROR: Job failed: exit code 137", "[tfcoroner: a line said that the job ended with status 137]"),
+        ("$ terraform plan -destroy", "$ terraform plan -destroy"),
+        (
+            "+ /bin/terraform import -var a=b a_b.c an.id",
+            "[tfcoroner: reworded] $ terraform import -var 'a=<1 word left out>' a_b.c '<1 word left out>'",
+        ),
+        ("level=stdout prefix=a/b msg=a_b.c: Creating...", "[tfcoroner: stdout of a/b] a_b.c: Creating..."),
+        ("deploy  | a_b.c: Creating...", "[tfcoroner: stream 1] a_b.c: Creating..."),
+    ],
+)
+def test_what_we_write_is_marked_as_ours(line, kept):
+    assert outline_of(f"{line}\n") == f"{kept}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("812 Killed  terraform", "killed"),
+        ('running "terraform": signal: killed', "killed"),
+        ("Operation failed: failed running terraform (exit -1)", "killed"),
+        ("Build timed out", "interrupted"),
+    ],
+)
+def test_the_lines_that_an_earlier_release_wrote_into_an_outline_are_still_read(line, cause):
+    log = f"a_b.c: Creating...\n[tfcoroner: 2 lines left out]\n{line}\n"
+    assert diagnose(log).cause == diagnose(places.prefixed("[stream 1] ", log)).cause == cause
 
 
 def test_what_is_left_out_is_marked_and_counted():
@@ -120,7 +170,8 @@ def test_what_is_left_out_is_marked_and_counted():
 )
 def test_a_record_keeps_its_time_level_module_and_harmless_fields(form, record, kept):
     result = outline_of(form(*record))
-    assert result.startswith(f"{STAMP} [{record[0]}] {record[1]}: ")
+    mark = "" if form is plain_record else REWORDED
+    assert result.startswith(f"{mark}{STAMP} [{record[0]}] {record[1]}: ")
     assert [part for part in kept if part not in result] == []
 
 

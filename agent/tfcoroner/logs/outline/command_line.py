@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from tfcoroner.logs.outline.phrases import ADDRESS, DURATION, NUMBER
 from tfcoroner.logs.syntax.markers import words_left_out
 from tfcoroner.logs.syntax.patterns import compiled
+from tfcoroner.logs.terraform.commands import OPERATIONS
 
-COMMANDS = frozenset(
-    """
-    apply console destroy env fmt force-unlock get graph import init login logout metadata modules output plan
-    providers query refresh show stacks state taint test untaint validate version workspace
-    list lock mirror mv new pull push replace-provider rm schema select delete
-    """.split()  # noqa: SIM905
-)
+COMMANDS = OPERATIONS | {
+    *("list", "lock", "mirror", "mv", "new", "pull", "push"),
+    *("replace-provider", "rm", "schema", "select", "delete"),
+}
 _SWITCHES = (
     "auto-approve|backend|compact-warnings|concise|destroy|detailed-exitcode|force|force-copy|get|input|json"
     "|ignore-remote-version|lock|migrate-state|no-color|raw|reconfigure|refresh|refresh-only|upgrade|verbose"
@@ -52,6 +50,8 @@ def outline_of_command(argv: Sequence[str]) -> list[str]:
             safe, command = argument, command or argument
         else:
             safe = argument if _is_operand(command, argument) else words_left_out(1)
+            # What follows the address is an ID, even where it looks like another address.
+            command = None if command == "import" and not argument.startswith("-") else command
         kept.append(safe)
     return kept
 

@@ -16,7 +16,7 @@ from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.scan import Scanner
 from tfcoroner.logs.skipping import WORDS, any_of
 from tfcoroner.logs.syntax.lines import Blocks, Line
-from tfcoroner.logs.syntax.markers import lines_left_out
+from tfcoroner.logs.syntax.markers import LINE_START, REWORDED, lines_left_out
 
 MAX_WAITING = 5000
 """More lines than the longest error or trace has, so the oldest entry has ended by then."""
@@ -112,7 +112,12 @@ class _Outliner:
         elif line.record is None and not line.text.strip():
             self._waiting.append(_Entry([""] if line.box is None else [], count=0))
         elif (kept := self._plain(line, reading)) != "":
-            self._waiting.append(_Entry([kept], self._prefixes.of(line, self._raw)) if kept else _Entry())
+            prefix = self._prefixes.of(line, self._raw) + self._mark(kept) if kept else ""
+            self._waiting.append(_Entry([kept] if kept else [], prefix))
+
+    def _mark(self, kept: str) -> str:
+        """Returns the mark for a line whose start is not in the job's line as it stands."""
+        return "" if kept.startswith(LINE_START) or kept.partition("<")[0].strip() in self._raw else REWORDED
 
     def _plain(self, line: Line, reading: Reading) -> str | None:
         """None for a line that is left out, and empty for one that is heard again as text."""
@@ -157,6 +162,7 @@ class _Outliner:
             entry.count += bool(line.text.strip())
             return
         prefix = self._prefixes.of(Line("", line.stream, line.unit, line.stamp), self._raw)
+        prefix += self._mark("Error:") if line.text.lstrip().startswith("Error:") else REWORDED
         entry = _Entry(prefix=prefix, decide=lambda count: self._error_lines(error, count))
         self._errors[line.stream] = error, entry
         self._waiting.append(entry)

@@ -1,9 +1,9 @@
 """What is kept of all that stands before a line: its time, its level, and which run it belongs to."""
 
 from tfcoroner.logs.syntax.lines import Line
+from tfcoroner.logs.syntax.markers import LINE_START, REWORDED
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.records import text_at
-from tfcoroner.logs.syntax.terragrunt import write_prefix
 
 MAX_LABELS = 1000
 _SEARCHED = 400
@@ -28,7 +28,8 @@ class Prefixes:
         else:
             stamp = compiled(rf"{_STAMP}(?= \[)").search(raw, 0, _SEARCHED)
         level = f"[{line.level if line.level in _LEVELS else 'INFO'}]"
-        return f"{self._run(line, raw)}{f'{stamp[0]} ' if stamp else ''}{level:7} "
+        mark = REWORDED if line.record else ""
+        return f"{self._run(line, raw)}{mark}{f'{stamp[0]} ' if stamp else ''}{level:7} "
 
     def _run(self, line: Line, raw: str) -> str:
         """A Terragrunt unit is a folder. Any other label may be anything, so it gets a number."""
@@ -37,7 +38,10 @@ class Prefixes:
         if line.stream != " out" and not compiled(_UNIT).fullmatch(line.unit):
             if len(self._labels) < MAX_LABELS:
                 self._labels.setdefault(line.stream, len(self._labels) + 1)
-            return f"[stream {self._labels.get(line.stream, 0)}] "
+            return f"{LINE_START}stream {self._labels.get(line.stream, 0)}] "
         pipe = "stdout" if line.stream.endswith(" out") else "stderr"
         clock = compiled(_CLOCK).search(raw, 0, _CLOCK_SEARCHED)
-        return write_prefix(line.unit, pipe, clock[0] if clock else None)
+        as_printed = f"{clock[0] if clock else ''} {pipe.upper()} {f'[{line.unit}] ' if line.unit else ''}"
+        if clock and as_printed in raw:
+            return as_printed
+        return f"{LINE_START}{pipe}{f' of {line.unit}' if line.unit else ''}] "

@@ -1,8 +1,10 @@
 """What is kept of a run's progress, its plan, and the lines that say how it ended."""
 
+import shlex
 from typing import Any
 
-from tfcoroner.logs.facts import Ending, StopReason
+from tfcoroner.logs.facts import Ending
+from tfcoroner.logs.outline.command_line import outline_of_command
 from tfcoroner.logs.outline.phrases import (
     ADDRESS,
     DURATION,
@@ -13,10 +15,10 @@ from tfcoroner.logs.outline.phrases import (
     Phrases,
     keep_only,
 )
-from tfcoroner.logs.syntax.markers import words_left_out
+from tfcoroner.logs.syntax.markers import ending_marker, stop_marker
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.records import text_at
-from tfcoroner.logs.terraform.endings import SIGNALS, UNNAMED_SIGNAL
+from tfcoroner.logs.terraform.commands import echoed_command
 from tfcoroner.logs.terraform.notices import read_notice
 from tfcoroner.logs.terraform.progress_lines import PROGRESS_WORDS
 
@@ -63,7 +65,6 @@ _FORCED = (
     r"( {6}(?:[-+~/]{1,3} )?[a-z][a-z0-9_]{0,100}(?: +=|:)?) .*"
     r"(# forces replacement|\(forces new resource\))$"
 )
-_COMMAND = r"(?:\$|\++|##\[group\]Run|Run|\[command\]) ?\S*?(terraform|tofu)\S* (?:-\S+ )?([a-z]+)(.*)"
 _REPLACED = {
     "tainted": "is tainted, so must be replaced",
     "requested": "will be replaced, as requested",
@@ -79,15 +80,6 @@ _STOPS = Phrases(
     r"Cancelling nested steps due to timeout|Too long with no output|# Received cancellation signal",
     r"(?:Interrupt|Terminated) signal received|WARNING: step_script could not run to completion",
 )
-_PLAINEST_STOPS: dict[StopReason, str] = {
-    "evicted_for_memory": "The node was low on resource: memory",
-    "evicted_for_disk": "The node was low on resource: ephemeral-storage",
-    "runner_lost": "The runner has received a shutdown signal.",
-    "test_time_limit": "*** Test killed: ran too long",
-    "time_limit": "Build timed out",
-    "cancel": "The job was canceled.",
-}
-_SIGNAL_WORDS = {name: word for word, name in SIGNALS.items()}
 
 
 def progress_line(text: str) -> str | None:
@@ -104,10 +96,9 @@ def planned_or_command(text: str) -> str | None:
     """Lines that only the scanner can tell from others of their shape."""
     if forced := compiled(_FORCED).match(text):
         return keep_only(text, [forced.span(1), forced.span(2)])
-    command = compiled(_COMMAND).match(text.lstrip())
-    if command and command[2] in ("plan", "apply", "destroy", "refresh", "import"):
-        rest = len(command[3].split())
-        return f"$ {command[1]} {command[2]}{f' {words_left_out(rest)}' if rest else ''}"
+    if command := echoed_command(text.strip()):
+        words = outline_of_command([command.words[0].rpartition("/")[2], *command.words[1:]])
+        return f"$ {shlex.join(words)}"
     return None
 
 
@@ -123,23 +114,13 @@ def planned_change(record: dict[str, Any]) -> str | None:
 
 
 def stop_line(text: str) -> str | None:
-    """A CI system's line that names the job or a person becomes the plainest line of its kind."""
+    """A CI system's line that names the job or a person becomes a marker with its reason."""
     reason = read_notice(text)
-    return _STOPS.at_start(text) or (reason and _PLAINEST_STOPS[reason])
+    return _STOPS.at_start(text) or (reason and stop_marker(reason))
 
 
 def ending_line(ending: Ending) -> str:
-    """Shells and wrappers quote the whole command, in many ways. This says the same in few."""
-    said = ending.evidence.text
-    program = "tofu" if "tofu" in said.lower() else "terraform"
-    word = _SIGNAL_WORDS.get(ending.signal or "")
-    if word and word.capitalize() in said:
-        pid = f"{ending.pid} " if ending.pid else ""
-        return f"{pid}{word.capitalize()}{f'  {program}' if ending.names_core else ''}"
-    if word or not ending.signal:
-        how = f"signal: {word}" if word else f"exit status {ending.exit_code}"
-        return f'running "{program}": {how}' if ending.names_core else how
-    if ending.signal != UNNAMED_SIGNAL and ending.names_core:
-        return f"fish: Job 1, '{program}' terminated by signal {ending.signal}"
-    what = f"failed running {program}" if ending.names_core else "the run: failed running command"
-    return f"Operation failed: {what} (exit -1)"
+    """Shells and wrappers quote the whole command, so a marker says only what ended, and how."""
+    core = "tofu" if "tofu" in ending.evidence.text.lower() else "terraform"
+    program = core if ending.names_core else ending.wrapper
+    return ending_marker(program, ending.pid, ending.signal, ending.exit_code)

@@ -49,7 +49,9 @@ _PREFIXES = (
     rf'{KEYED_PREFIX}(?!")',
     r"##\[(?:error|warning|debug)\]|::(?:error|debug)::(?:std(?:err|out): )?",
     r"\[(?P<bare_level>TRACE|DEBUG|WARN|ERROR) ?\] +(?=(?:provider|plugin|vertex|eval)\b)",
-    r"\[(?!signal |tfcoroner: |command\]| *\d+\]| *pid)(?P<label>[^\]\"]{1,120})\](?::? |$|(?=\[))",
+    r"\[tfcoroner: (?:reworded|(?P<own_pipe>stdout|stderr)(?: of (?P<own_unit>[^\]]{1,200}))?)\](?: |$)",
+    r"\[(?!signal |tfcoroner: (?!stream )|command\]| *\d+\]| *pid)"
+    r"(?P<label>[^\]\"]{1,120})\](?::? |$|(?=\[))",
     r"(?P<service>[\w.-]{1,60}) +\|(?: |$)",
     r"Terraform \w+ \|(?: |$)",
     r"(?P<short_level>INFO|WARN|DEBU|ERRO|FATA)\[[\d:TZ+-]{1,30}\](?: |$)",
@@ -230,7 +232,7 @@ def _take_facts(prefix: re.Match[str], line: Line) -> None:
         line.program = "user" if quoted else prefix["system"]
     elif prefix["program"] and line.program is None:
         line.program = prefix["program"]
-    unit = prefix["unit"] or (prefix["keyed_unit"] or "").strip("[]")
+    unit = prefix["unit"] or prefix["own_unit"] or (prefix["keyed_unit"] or "").strip("[]")
     label = unit or prefix["service"] or prefix["label"]
     # Older Terragrunt puts only the unit's whole path before a line.
     if unit or (label and label.startswith("/")):
@@ -240,5 +242,5 @@ def _take_facts(prefix: re.Match[str], line: Line) -> None:
     level = prefix["pipe"] or prefix["keyed_pipe"] or prefix["short_level"] or prefix["fatal"] or ""
     if level.upper().startswith(("ERRO", "FATA")):
         line.is_wrappers_error = True
-    if prefix["pipe"] == "STDOUT" or prefix["keyed_pipe"] == "stdout":
+    if prefix["pipe"] == "STDOUT" or "stdout" in (prefix["keyed_pipe"], prefix["own_pipe"]):
         line.stream += " out"

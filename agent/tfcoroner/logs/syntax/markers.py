@@ -1,4 +1,7 @@
-"""What tfcoroner writes into a log that it keeps, and reads again when that log is diagnosed."""
+"""What tfcoroner writes into a log that it keeps, and reads again when that log is diagnosed.
+
+Each marker says that it is ours, so that none passes for something that the job printed.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +11,15 @@ from tfcoroner.model.verdict import Cause
 
 LINE_START = "[tfcoroner: "
 """Begins each line that is tfcoroner's own."""
+REPORT = f"{LINE_START}a line said that "
+"""Begins a line that stands for a shell's or a CI system's, whose own words cannot be kept."""
+REWORDED = f"{LINE_START}reworded] "
+"""Stands before a line that says what the job printed, in another form."""
 WORDS_LEFT_OUT = r"<\d+ words? left out>"
+ENDING_MARKER = (
+    r"\[tfcoroner: a line said that (?:the job|(?P<command>\w{1,20}))(?: \(pid (?P<pid>\d{1,10})\))? ended "
+    r"(?:by (?P<name>SIG[A-Z]+|a signal)|with status (?P<code>\d{1,3}))\]"
+)
 _READ_AS = r"\[tfcoroner: read as (?P<doubt>probably )?(?P<cause>\w+)(?: \((?P<kind>\w{1,40})\))?[;\]]"
 
 
@@ -31,6 +42,15 @@ def has_words_left_out(text: str) -> bool:
 
 def lines_left_out(count: int) -> str:
     return f"{LINE_START}{_counted(count, 'line')} left out]"
+
+
+def stop_marker(reason: str) -> str:
+    return f"{REPORT}the job was stopped: {reason.replace('_', ' ')}]"
+
+
+def ending_marker(program: str | None, pid: int | None, signal: str | None, exit_code: int | None) -> str:
+    how = f"by {signal}" if signal else f"with status {exit_code}"
+    return f"{REPORT}{program or 'the job'}{f' (pid {pid})' if pid else ''} ended {how}]"
 
 
 def end_of_error(meaning: ReadAs, left_out: int) -> str:

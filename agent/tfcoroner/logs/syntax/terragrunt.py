@@ -22,10 +22,3 @@ def timed_prefix(colours: str = "") -> str:
         rf"(?:{colours}\[(?P<unit>{_UNIT})\] {colours})?"
         rf"(?:{colours}(?P<tool>(?:terraform|tofu|opentofu)[\w.-]*):(?: |$|(?=\x1b))(?:\x1b\[0m)?)?"
     )
-
-
-def write_prefix(unit: str, pipe: str, clock: str | None) -> str:
-    """Writes a prefix that reads back as that unit's `stdout` or `stderr`."""
-    if clock:
-        return f"{clock} {pipe.upper()} {f'[{unit}] ' if unit else ''}"
-    return f"level={pipe} {f'prefix=[{unit}] ' if unit else ''}msg="

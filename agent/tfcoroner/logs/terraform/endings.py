@@ -4,6 +4,7 @@ import re
 import signal
 
 from tfcoroner.logs.facts import Ending
+from tfcoroner.logs.syntax.markers import ENDING_MARKER
 from tfcoroner.logs.syntax.names import role_of_name
 from tfcoroner.model.programs import WRAPPERS
 from tfcoroner.model.verdict import Evidence
@@ -36,6 +37,7 @@ _SHELL_WORD = (
 _ENDINGS = tuple(
     re.compile(pattern)
     for pattern in (
+        ENDING_MARKER,
         # run.sh: line 18: 30790 Killed   terraform plan
         rf"(?:(?!Error: )(?P<script>.{{0,300}}?): line \d+: +|\[\d+\][ +-]+)?(?P<pid>\d{{1,10}})? *"
         rf"(?P<word>{_SHELL_WORD})(?:: \d+)?"

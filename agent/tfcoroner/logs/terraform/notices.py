@@ -3,6 +3,7 @@
 import re
 
 from tfcoroner.logs.facts import StopReason
+from tfcoroner.logs.syntax.markers import stop_marker
 
 _REASONS: dict[StopReason, str] = {
     "evicted_for_memory": r"[^=]{0,400}The node was low on resource: memory",
@@ -24,7 +25,9 @@ _REASONS: dict[StopReason, str] = {
     r"|# Received cancellation signal|(?:Interrupt|Terminated) signal received"
     r"|(?:Apply|Destroy) cancelled\.|\^C$",
 }
-_NOTICE = re.compile("|".join(f"(?P<{reason}>{pattern})" for reason, pattern in _REASONS.items()))
+_NOTICE = re.compile(
+    "|".join(f"(?P<{why}>{pattern}|{re.escape(stop_marker(why))})" for why, pattern in _REASONS.items())
+)
 
 
 def read_notice(text: str) -> StopReason | None:

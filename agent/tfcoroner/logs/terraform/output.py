@@ -119,6 +119,8 @@ class OutputReader:
 
     def feed(self, line: Line, evidence: Evidence, number: int) -> Reading:
         text = evidence.text
+        if text.startswith(markers.REPORT):
+            return self._read_plain(text, evidence, number, line)
         if text.startswith(markers.LINE_START):
             if self._error and (meaning := markers.parse_end_of_error(text)):
                 self._error.read_as = meaning
