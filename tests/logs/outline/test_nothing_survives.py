@@ -10,7 +10,7 @@ from tests.logs.outline.places import PREFIXES, TRACE, boxed_error, every_place,
 from tests.support.daemon import unpack
 from tests.support.replay import PROVIDER, Replay
 from tfcoroner.logs.outline.command_line import outline_of_command
-from tfcoroner.logs.outline.outliner import outline
+from tfcoroner.logs.outline.outliner import outline, scan_with_outline
 from tfcoroner.logs.outline.traces import outline_of_trace
 from tfcoroner.model.events import Output
 from tfcoroner.outlets.bundle.archive import bundle_bytes
@@ -83,13 +83,14 @@ def survivors(seed):
     logs += [("all of them", mixed), ("after a gap", mixed[cut:])]
     for name, log in logs:
         kept = "".join(outline([log], trust_kernel_lines=seed % 2))
-        for line in kept.split("\n"):
+        facts = scan_with_outline([log], file="a")[1] if seed % 3 == 0 else None
+        for line in [*kept.split("\n"), repr(facts)]:
             if any(word[:8] in line for word in words) or hexadecimal in line:
                 yield name, line
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_no_planted_word_is_in_the_outline(seed):
+def test_no_planted_word_is_in_the_outline_or_its_facts(seed):
     assert list(survivors(seed)) == []
 
 

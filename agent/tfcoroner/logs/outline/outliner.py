@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import Struct
 
 from tfcoroner.logs.errors.diagnostic import Diagnostic
-from tfcoroner.logs.facts import Ending
+from tfcoroner.logs.facts import Ending, ScannedLog
 from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.outline import errors, progress, tf_log, traces
+from tfcoroner.logs.outline.facts import within_outline
 from tfcoroner.logs.outline.prefixes import Prefixes
 from tfcoroner.logs.outline.system_log import SystemLines
 from tfcoroner.logs.reading import Reading
@@ -35,22 +36,34 @@ class _Entry(Struct):
     prefix: str = ""
     decide: Callable[[int], list[str]] | None = None
     count: int = 1
-    """The lines of the log that it stands for."""
+    """How many lines of the log it stands for."""
+    numbers: list[int] = []
+    """The numbers by which the facts know those lines."""
 
 
 def outline(chunks: Iterable[str], *, trust_kernel_lines: bool = False) -> Iterator[str]:
     """The outline of one unbroken stretch of a log, in whole lines, as soon as they are known."""
-    outliner = _Outliner(trust_kernel_lines)
-    for block in Blocks(chunks):
-        if text := "".join(outliner.read_block(block)):
-            yield text
-    if text := "".join(outliner.close()):
-        yield text
+    return filter(None, _Outliner("", trust_kernel_lines=trust_kernel_lines).read_piece(chunks))
+
+
+def scan_with_outline(pieces: Iterable[str], *, file: str) -> tuple[list[str], ScannedLog]:
+    """Scans the log of one watched run, which has a gap between each two pieces.
+
+    Returns each piece's outline, and the log's facts, whose text is all in that outline.
+    """
+    kept: dict[int, list[str]] = {}
+    outliner = _Outliner(file, kept=kept)
+    outlines = ["".join(outliner.read_piece([piece])) for piece in pieces]
+    return outlines, within_outline(outliner.scanner.log, "".join(outlines), kept)
 
 
 class _Outliner:
-    def __init__(self, trust_kernel_lines: bool) -> None:
-        self._scanner = Scanner("", None, trust_kernel_lines, self._hear)
+    def __init__(
+        self, file: str, *, trust_kernel_lines: bool = False, kept: dict[int, list[str]] | None = None
+    ) -> None:
+        """With `kept`, the log is of one run, and what is written for each line is noted there by number."""
+        self.scanner = Scanner(file, None, trust_kernel_lines, self._hear, one_run=kept is not None)
+        self._kept, self._number = kept, 0
         self._system = SystemLines() if trust_kernel_lines else None
         self._prefixes = Prefixes()
         self._waiting: deque[_Entry] = deque()
@@ -62,7 +75,19 @@ class _Outliner:
         self._left_out = 0
         self._after_blank = True
 
-    def read_block(self, block: str) -> Iterator[str]:
+    def read_piece(self, chunks: Iterable[str]) -> Iterator[str]:
+        """Ends all that is open with the piece, so that nothing after a gap passes for part of a trace."""
+        blocks = Blocks(chunks)
+        for block in blocks:
+            yield "".join(self._read_block(block))
+        self.scanner.close()
+        self.scanner.log.long_lines += blocks.long_lines
+        yield "".join(self._write(0))
+        if self._left_out:
+            yield f"{lines_left_out(self._left_out)}\n"
+        self._left_out, self._after_blank, self._in_record, self._in_fields = 0, True, False, False
+
+    def _read_block(self, block: str) -> Iterator[str]:
         position = 0
         while (position := self._pass_quiet_lines(block, position)) < len(block):
             end = block.index("\n", position)
@@ -71,13 +96,14 @@ class _Outliner:
 
     def _pass_quiet_lines(self, block: str, position: int) -> int:
         """Most of a plan is left out, so it is counted without being read. Gives the position reached."""
-        is_amid_something = self._in_record or self._waiting or self._system or self._scanner.is_open()
+        is_amid_something = self._in_record or self._waiting or self._system or self.scanner.is_open()
         if is_amid_something or not (self._left_out or self._after_blank):
             return position
         word = _WORTH_READING.search(block, position)
         end = max(position, block.rfind("\n", position, word.start()) + 1) if word else len(block)
         lines = block[position:end].split("\n")[:-1]
-        self._scanner.pass_lines(len(lines))
+        self.scanner.pass_lines(len(lines))
+        self._number += len(lines)
         self._left_out += sum(map(bool, map(str.strip, lines)))
         return end
 
@@ -90,16 +116,11 @@ class _Outliner:
             self._waiting.append(_Entry([f"  {fields}"] if "=" in fields else []))
         else:
             self._raw, self._heard, self._in_record, self._in_fields = raw, False, False, False
-            self._scanner.read_line(raw)
+            self._number += 1
+            self.scanner.read_line(raw)
             if not self._heard:
                 self._waiting.append(_Entry())
-        return self._write(MAX_WAITING if self._scanner.is_open() else 0)
-
-    def close(self) -> Iterator[str]:
-        self._scanner.close()
-        yield from self._write(0)
-        if self._left_out:
-            yield f"{lines_left_out(self._left_out)}\n"
+        return self._write(MAX_WAITING if self.scanner.is_open() else 0)
 
     def _hear(self, line: Line, reading: Reading) -> None:
         self._heard = True
@@ -113,7 +134,9 @@ class _Outliner:
             self._waiting.append(_Entry([""] if line.box is None else [], count=0))
         elif (kept := self._plain(line, reading)) != "":
             prefix = self._prefixes.of(line, self._raw) + self._mark(kept) if kept else ""
-            self._waiting.append(_Entry([kept] if kept else [], prefix))
+            # Node's error is known for an ending only at its second line.
+            number = reading.evidence.line if isinstance(reading, Ending) else None
+            self._waiting.append(_Entry([kept] if kept else [], prefix, numbers=[number or self._number]))
 
     def _mark(self, kept: str) -> str:
         """Returns the mark for a line whose start is not in the job's line as it stands."""
@@ -138,32 +161,36 @@ class _Outliner:
 
     def _hear_record(self, line: Line, reading: Reading) -> None:
         module, message = tf_log.split_module(line.text.strip())
-        prefix = self._prefixes.of(line, self._raw) + module
+        prefix = self._prefixes.of(line, self._raw)
         if isinstance(reading, TraceReader):
-            self._hear_trace(line, message, reading, prefix)
+            self._hear_trace(line, message, reading, prefix, module)
         else:
-            self._waiting.append(_Entry([tf_log.message_line(message, line.record)], prefix))
+            kept = module + tf_log.message_line(message, line.record)
+            self._waiting.append(_Entry([kept], prefix, numbers=[self._number]))
         self._in_record, self._in_fields = True, tf_log.has_fields(message)
 
-    def _hear_trace(self, line: Line, text: str, reader: TraceReader, prefix: str) -> None:
+    def _hear_trace(self, line: Line, text: str, reader: TraceReader, prefix: str, module: str = "") -> None:
         if kept := traces.trace_line(text):
-            self._waiting.append(_Entry([kept], prefix))
+            self._waiting.append(_Entry([module + kept], prefix, numbers=[self._number]))
             return
 
         def decide(_: int) -> list[str]:
             message = traces.message_line(text, reader) or (line.level and tf_log.message_line(text, None))
-            return [message] if message else []
+            return [module + message] if message else []
 
-        self._waiting.append(_Entry(prefix=prefix, decide=decide))
+        self._waiting.append(_Entry(prefix=prefix, decide=decide, numbers=[self._number]))
 
     def _hear_error(self, line: Line, error: Diagnostic) -> None:
         known, entry = self._errors.get(line.stream, (None, None))
         if entry and known is error:
             entry.count += bool(line.text.strip())
+            entry.numbers.append(self._number)
             return
         prefix = self._prefixes.of(Line("", line.stream, line.unit, line.stamp), self._raw)
         prefix += self._mark("Error:") if line.text.lstrip().startswith("Error:") else REWORDED
-        entry = _Entry(prefix=prefix, decide=lambda count: self._error_lines(error, count))
+        entry = _Entry(
+            prefix=prefix, decide=lambda count: self._error_lines(error, count), numbers=[self._number]
+        )
         self._errors[line.stream] = error, entry
         self._waiting.append(entry)
 
@@ -179,6 +206,9 @@ class _Outliner:
         while waiting and (len(waiting) > may_wait or waiting[0].decide is None):
             entry = waiting.popleft()
             lines = entry.decide(entry.count) if entry.decide else entry.lines
+            if self._kept is not None:
+                for number in set(entry.numbers):
+                    self._kept.setdefault(number, []).extend(lines)
             if not lines:
                 self._left_out += entry.count
             elif entry.count:

@@ -53,6 +53,7 @@ _REPORTS = Phrases(
     rf"{TOOL} {VERSION}$",
     r"var\.[A-Za-z_][\w-]{0,200}$|Enter a value:",
     rf"(?:- (?:Install(?:ed|ing)|Using(?: previously-installed)?)|\+ provider) {SOURCE} {VERSION}\.{{0,3}}",
+    r'(?:Created and s|S)witched to workspace "[\w.-]{1,200}"[.!]?',
     r'Successfully configured the backend "[a-z][a-z0-9]{1,12}"!?',
     rf"# {_OBJECT} (?:will be (?:created|destroyed|updated in-place|read during apply|imported|opened"
     r"|replaced(?:, as requested| due to changes in replace_triggered_by)?|removed from the \w+ state)"

@@ -188,8 +188,9 @@ class OutputReader:
         self._lane.enter_error(error, may_be_quoted=self._quoting.in_program_output)
 
     def close(self) -> None:
-        """Records what is still open, at the end of a run."""
+        """Records what is still open, at the end of a run or before a gap in its log."""
         self._close_error()
+        self._heredoc, self._in_warning = None, False
         self.crashes.close()
         self._fragments.close()
         self._fragments = FragmentReader(self._facts)
