@@ -9,6 +9,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server, status, reply = self.server, 200, b""
+        server.methods.append(self.command)
         if self.command == "GET":
             status, reply = (200, server.state) if server.state else (404, b"")
         elif self.command == "POST" and server.is_read_only:
@@ -32,10 +33,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def remote_backend(port=0):
-    """The server has `state`, `lock`, `is_read_only` and the `config` that uses it."""
+    """The server has `state`, `lock`, `is_read_only`, the `methods` it got, and the `config` that uses it."""
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.state = server.lock = None
-        server.is_read_only = False
+        server.is_read_only, server.methods = False, []
         url = f"http://127.0.0.1:{server.server_port}/"
         addresses = "".join(f'    {name}address = "{url}"\n' for name in ("", "lock_", "unlock_"))
         server.config = f'terraform {{\n  backend "http" {{\n{addresses}  }}\n}}\n'
