@@ -13,8 +13,8 @@ import msgspec
 
 with atheris.instrument_imports(include=["tfcoroner"]):
     from tfcoroner.diagnosis.detect.saved.runs import detect_each
-    from tfcoroner.diagnosis.explain import explain
     from tfcoroner.diagnosis.wording.shorten import shorten
+    from tfcoroner.findings import examine_saved, verdict_on
     from tfcoroner.logs.go.traces import parse_trace
     from tfcoroner.logs.scan import scan_log
     from tfcoroner.model.verdict import Verdict
@@ -28,7 +28,7 @@ def check(data):
     texts = data.decode(errors="replace").split("\0", 1)
     trusted = len(data) % 4 > 0
     findings = [scan_log([text], file=str(n), trust_kernel_lines=trusted) for n, text in enumerate(texts)]
-    verdict = shorten(explain(detect_each(findings)[0]))
+    verdict = shorten(verdict_on(examine_saved(detect_each(findings))[0]))
     assert msgspec.json.decode(msgspec.json.encode(verdict), type=Verdict) == verdict
     assert render_verdict(verdict, colour=False).replace("\n", "").isprintable()
     if not trusted:

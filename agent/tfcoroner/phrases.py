@@ -59,10 +59,13 @@ def some(names: Sequence[str], total: int | None = None) -> str:
 
 def argument(text: str | None, placeholder: str) -> str:
     """A job's text as one word of a command that someone will paste into a shell."""
-    # A dash would begin an option, a backtick would end the code span, and U+FFFD was not read.
-    if not text or len(text) > MAX_ARGUMENT or not text.isprintable() or text.startswith("-"):
-        return placeholder
-    return placeholder if "`" in text or "\ufffd" in text else shell_word(text)
+    return shell_word(text) if text and is_usable_argument(text) else placeholder
+
+
+def is_usable_argument(text: str) -> bool:
+    """A dash would begin an option, a backtick would end the code span, and U+FFFD was not read."""
+    is_plain = text.isprintable() and "`" not in text and "\ufffd" not in text
+    return 0 < len(text) <= MAX_ARGUMENT and is_plain and not text.startswith("-")
 
 
 def shell_word(text: str) -> str:

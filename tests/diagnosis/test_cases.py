@@ -32,7 +32,6 @@ NOISE = (
     "the word Killed, or fatal error, in the middle of a sentence",
     "[ 1200.000001] eth0: link is up",
 )
-OPEN = ("cancelled-create-may-exist",)
 names = st.sampled_from(sorted(CASES))
 
 
@@ -57,10 +56,7 @@ def words_of(verdict):
 @pytest.mark.parametrize(
     ("folder", "case"),
     [pytest.param(CASE_FOLDER, case, id=name) for name, case in CASES.items()]
-    + [
-        pytest.param(REPORTED_FOLDER, case, id=name, marks=[pytest.mark.xfail(strict=True)] * (name in OPEN))
-        for name, case in REPORTED_CASES.items()
-    ],
+    + [pytest.param(REPORTED_FOLDER, case, id=name) for name, case in REPORTED_CASES.items()],
 )
 def test_a_labelled_case_gets_its_answer(folder, case):
     verdict = msgspec.to_builtins(diagnose(*((folder / file).read_text() for file in case["files"])))

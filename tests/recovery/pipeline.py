@@ -50,12 +50,12 @@ class Pipeline:
         is_unit = (self.checkout / name / "terragrunt.hcl").exists()
         return self.output(f"cd {name} && {'terragrunt' if is_unit else self.tool} {words}")
 
-    def shell(self, command):
+    def shell(self, command, answer="yes"):
         return subprocess.run(
             ["bash", "-c", command],
             cwd=self.checkout,
             env=self.env,
-            input="yes\n",
+            input=f"{answer}\n",
             capture_output=True,
             text=True,
         )
@@ -148,14 +148,16 @@ class Pipeline:
             for one in resource["instances"]
         }
 
-    def follow(self, arguments):
-        """Runs each command that `recover` prints, and gives the output of the last."""
+    def follow(self, arguments, flags=""):
+        """Runs each command that `recover` prints, but declines the apply. Returns the last one's output."""
         printed, lock_id, said = self.output(f"tfcoroner recover {arguments}"), None, ""
         for command in re.findall(r"^ {5}(\S.*)", printed, re.MULTILINE):
-            result = self.shell(command.replace("LOCK_ID", str(lock_id)))
+            applies = re.search(r" (apply|destroy)\b", command)
+            filled = command.replace("LOCK_ID", str(lock_id)).replace("JOB_FLAGS", flags)
+            result = self.shell(filled, "no" if applies else "yes")
             said = re.sub(r"\x1b\[[\d;]*m", "", result.stdout + result.stderr)
             if lock_id is None and (lock := re.search(r"Lock Info:\n.*ID: +(\S+)", said)):
                 lock_id = lock[1]
             else:
-                assert result.returncode == 0, (command, said, printed)
+                assert result.returncode == 0 or (applies and "cancelled." in said), (command, said, printed)
         return said

@@ -9,6 +9,7 @@ from tests.support.backend import remote_backend
 from tests.support.cloud import AWS
 from tests.support.daemon import Daemon
 from tests.support.workspace import SLOW_CALL
+from tfcoroner.recovery.from_watching import FILTERED
 
 # The tool, the job's command, and its root modules.
 WAYS = {
@@ -93,7 +94,7 @@ class Lab:
         existing = self.world.inventory(name, self.output)
         unrecorded = existing - self.pipeline.recorded(name)
         print(f"{name}: {len(unrecorded)} unrecorded; listed {len(finished)} finished, {len(unfinished)} not")
-        assert (recovery["retry"], recovery["gaps"]) == ("unsafe", [])
+        assert (recovery["retry"], recovery["gaps"]) == ("unsafe", [FILTERED] * (self.way == "tee"))
         assert finished <= existing
         assert {address for address, _ in unrecorded - finished} <= unfinished
         return finished, unfinished, unrecorded

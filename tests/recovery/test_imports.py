@@ -8,7 +8,6 @@ import pytest
 from tests.support.workspace import Workspace
 from tfcoroner.model.recovery import FullRecovery, ResourceChange
 from tfcoroner.outlets.imports import render_imports
-from tfcoroner.recovery.commands import Workplace
 
 AWKWARD = [
     'a"b\\',
@@ -45,11 +44,11 @@ def test_terraform_reads_back_every_id_as_it_was_printed(tmp_path):
 
 
 def test_before_import_blocks_a_shell_passes_on_every_id_as_it_was_printed(tmp_path):
-    address = 'aws_vpc.a["it\'s $HOME"]'
-    script = render(*(change(address, id=text) for text in AWKWARD), version="1.4.7")
+    changes = [change(f'aws_vpc.a["it\'s $HOME {index}"]', id=text) for index, text in enumerate(AWKWARD)]
+    script = render(*changes, version="1.4.7")
     echo = "terraform() { printf '%s\\n' \"$@\"; }\n"
     printed = subprocess.check_output(["sh", "-c", echo + script], cwd=tmp_path, text=True)
-    assert printed.splitlines() == [word for text in AWKWARD for word in ("import", address, text)]
+    assert printed.splitlines() == [word for one in changes for word in ("import", one.address, one.id)]
     assert not list(tmp_path.iterdir())
 
 
@@ -80,23 +79,3 @@ def test_what_is_in_doubt_is_commented_out_with_the_reason(changes, reason, vers
 
 def test_what_was_deleted_or_updated_is_not_imported():
     assert not active(render(change(action="delete"), change("aws_vpc.b", action="update")))
-
-
-@pytest.mark.parametrize(
-    ("place", "command"),
-    [
-        (Workplace(directory="."), "terraform plan"),
-        (Workplace(tool="opentofu", directory="my net", workspace="default"), "tofu -chdir='my net' plan"),
-        (
-            Workplace(version="0.13.7", directory="a", workspace="b"),
-            "(cd a && TF_WORKSPACE=b terraform plan)",
-        ),
-        (Workplace(under_terragrunt=True, directory="live/a"), "(cd live/a && terragrunt plan)"),
-        (
-            Workplace(directory="a\nb", variable_files=["$x"]),
-            "terraform -chdir=DIRECTORY plan -var-file='$x'",
-        ),
-    ],
-)
-def test_a_command_names_its_own_folder_and_workspace(place, command):
-    assert place.plan() == command

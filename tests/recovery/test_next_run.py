@@ -93,10 +93,12 @@ def test_a_state_that_was_not_saved_is_reported_and_pushed(pipeline, backend):
     said = pipeline.shell(f"{RUN} -- {CORE} 2>&1 | tee job.log").stdout
     assert "could not save the state" in said
     assert "terraform -chdir=net state push errored.tfstate" in said
-    assert pipeline.incidents() == []
+    assert "is lost with the runner" in said
+    assert [one["cause"] for one in pipeline.incidents()] == ["state_not_saved"]
     backend.is_read_only = False
     pipeline.checkout /= "net"
-    assert "No changes." in pipeline.follow("--log ../job.log")
+    pipeline.follow("--log ../job.log")
+    assert "No changes." in pipeline.output("terraform plan")
 
 
 @pytest.mark.parametrize("then", ["apply", pytest.param("validate", marks=pytest.mark.full)])

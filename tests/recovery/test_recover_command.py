@@ -11,20 +11,24 @@ from tests.support.incidents import incident
 from tests.support.stores import open_store
 from tfcoroner.cli import main
 from tfcoroner.diagnosis.detect.saved.runs import detect_each
+from tfcoroner.findings import examine_saved
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.next_run import LockHolder
 from tfcoroner.model.recovery import RECOVERY_JSON
 from tfcoroner.outlets.bundle.archive import bundle_bytes
+from tfcoroner.outlets.commands import RecoverySource, with_commands
 from tfcoroner.outlets.delivery.bucket import Bucket
 from tfcoroner.recovery.steps import recovery
 from tfcoroner.settings import Settings
 
-KILLED = """aws_vpc.main: Creating...
+KILLED = """Plan: 3 to add, 0 to change, 0 to destroy.
+aws_vpc.main: Creating...
 aws_vpc.main: Creation complete after 1s [id=vpc-0a1b]
 aws_sns_topic.a: Creating...
 aws_sns_topic.a: Creation complete after 1s [id=arn:topic]
 aws_subnet.a: Creating...
+Killed
 """
 DESTROYED = """aws_vpc.main: Destroying... [id=vpc-0a1b]
 aws_vpc.main: Destruction complete after 1s
@@ -74,8 +78,8 @@ def recover(tmp_path, monkeypatch):
 
 
 def death(number=0, **holder):
-    made, found = incident(number), detect_each([scan_log([KILLED], file="job.log")])[0]
-    left = recovery(found, [made.id])
+    made, found = incident(number), examine_saved(detect_each([scan_log([KILLED], file="job.log")]))[0]
+    left = with_commands(recovery(found.aftermath), RecoverySource([made.id]))
     file = Attachment(RECOVERY_JSON, msgspec.json.encode(left.with_changes(found.aftermath.changes)))
     return replace(made, recovery=left, lock_holder=replace(HOLDER, **holder)), [file]
 
@@ -90,11 +94,11 @@ def test_the_steps_come_in_order(recover):
     printed = json.loads(recover("--json", log=KILLED).stdout)
     assert (printed["retry"], printed["counts"]) == ("unsafe", {"finished": 2, "unfinished": 1})
     assert [step["command"] for step in printed["steps"]] == [
-        "terraform plan",
-        "terraform force-unlock LOCK_ID",
-        "tfcoroner recover --imports recovered.tf --log job.log",
         None,
-        "terraform plan",
+        "terraform plan -refresh-only",
+        "terraform force-unlock LOCK_ID",
+        "tfcoroner recover --check --imports recovered.tf --log job.log -- terraform",
+        "terraform apply JOB_FLAGS",
     ]
 
 
@@ -135,7 +139,7 @@ def test_the_steps_find_the_incident_where_it_was_found(recover, tmp_path, place
     }
     steps = json.loads(recover("--json", *source[place]).stdout)["steps"]
     [command] = [step["command"] for step in steps if "--imports" in str(step["command"])]
-    recover(*command.split()[2:])
+    recover(*command.partition(" -- ")[0].split()[3:])
     assert 'id = "vpc-0a1b"' in (tmp_path / "recovered.tf").read_text()
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from tfcoroner.diagnosis.explain import explain, opens_an_incident
+from tfcoroner.diagnosis.explain import opens_an_incident
+from tfcoroner.findings import verdict_on
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.recording.keeping import judge
 from tfcoroner.saved.inputs import SavedInput
@@ -44,7 +45,7 @@ def decide(facts):
 def incident_verdict(snapshot):
     """The verdict on a live run, or None if it opens no incident."""
     _, found = judge(snapshot, Settings())
-    return explain(found) if opens_an_incident(found) else None
+    return verdict_on(found) if opens_an_incident(found) else None
 
 
 def diagnose(*texts):

@@ -27,12 +27,14 @@ def command(files: tuple[str, ...], as_json: bool) -> None:
     """
     from tfcoroner.cli.own_secrets import redactor_for_saved_logs
     from tfcoroner.diagnosis.wording.shorten import shorten
+    from tfcoroner.outlets.commands import RecoverySource, verdict_with_commands
     from tfcoroner.outlets.text.terminal import render_verdict, wants_colour
     from tfcoroner.saved.inputs import log_source, read_saved
     from tfcoroner.saved.verdict import verdict_of
 
-    verdict = verdict_of(read_saved(files), log_source(files))
+    verdict = verdict_of(read_saved(files))
     verdict = shorten(redactor_for_saved_logs().struct(verdict))
+    verdict = verdict_with_commands(verdict, RecoverySource(log_source(files)))
     if as_json:
         echo_json(verdict)
     else:

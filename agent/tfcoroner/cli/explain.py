@@ -8,7 +8,7 @@ import click
 
 from tfcoroner.cli.options import bundle_dir_option, json_option, settings_options
 from tfcoroner.cli.results import echo_json
-from tfcoroner.settings import load_settings
+from tfcoroner.settings import SYSTEM_SOCKET, load_settings
 
 
 @click.command("explain", short_help="Ask the daemon what happened to this job.")
@@ -26,21 +26,21 @@ def command(as_json: bool, bundle_dir: Path | None, config: Path | None, state_d
     """
     from tfcoroner.daemon.socket.protocol import PATIENCE_SECONDS, Request, ask
     from tfcoroner.outlets.bundle.folder import save_bundle
-    from tfcoroner.outlets.ci.notes import announce, announce_notice
+    from tfcoroner.outlets.ci.notes import WhereKept, announce, announce_notice
 
     settings = load_settings(config, {"state_dir": state_dir}, as_client=True)
     request = Request(action="explain", bundles=bool(bundle_dir), working_tree=_working_tree())
     reply = ask(settings.daemon_socket, request, PATIENCE_SECONDS)
+    kept = WhereKept(settings.state_dir or None, settings.daemon_socket == SYSTEM_SOCKET, bool(reply.bundles))
+    notices = list(map(kept.with_commands, reply.notices))
     if as_json:
-        echo_json(
-            {"incidents": reply.incidents, "next": None, "doubt": reply.doubt, "notices": reply.notices}
-        )
+        echo_json({"incidents": reply.incidents, "next": None, "doubt": reply.doubt, "notices": notices})
     else:
         if reply.doubt or not (reply.incidents or reply.notices):
             click.echo(reply.doubt or "tfcoroner has no incident for this job.", err=True)
         for incident in reversed(reply.incidents):
-            announce(incident, os.environ, sys.stdout, retried=incident.id in reply.retried)
-        for notice in reply.notices:
+            announce(incident, os.environ, sys.stdout, kept, retried=incident.id in reply.retried)
+        for notice in notices:
             announce_notice(notice, os.environ, sys.stdout)
     if bundle_dir and reply.incidents:
         if reply.bundles is None:

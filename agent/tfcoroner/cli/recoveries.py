@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,24 +12,24 @@ from tfcoroner.cli.own_secrets import redactor_for_saved_logs
 from tfcoroner.cli.stored import open_reader
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.errors import UserError
+from tfcoroner.findings import obstacle_met
 from tfcoroner.host.ci import ci_job
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
-from tfcoroner.model.recovery import ChangeCounts, FullRecovery, Recovery, ResourceChange, Retry
+from tfcoroner.model.recovery import ChangeCounts, FullRecovery, ResourceChange, Retry
+from tfcoroner.outlets.commands import RecoverySource, with_commands
 from tfcoroner.outlets.text.recovery import stored_recovery
 from tfcoroner.recording.next_run import earlier_deaths, read_recovery
-from tfcoroner.recovery.commands import source_words
-from tfcoroner.recovery.obstacle import obstacle
+from tfcoroner.recovery.retry import retry
 from tfcoroner.recovery.steps import recovery
-from tfcoroner.redaction.changes import redact_changes
+from tfcoroner.redaction.changes import redact_addresses, redact_changes
+from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.saved.inputs import listed, log_source, read_saved
 from tfcoroner.saved.verdict import detect_in
 
 if TYPE_CHECKING:
     from tfcoroner.outlets.delivery.bucket import BucketReader
     from tfcoroner.store.reader import StoreReader
-
-AnyRecovery = TypeVar("AnyRecovery", bound=Recovery)
 
 _WORST_FIRST: tuple[Retry, ...] = ("unsafe", "unknown", "safe")
 
@@ -54,11 +54,8 @@ class Incidents(NamedTuple):
     def open(self) -> "StoreReader | BucketReader":
         return open_reader(self.config, self.state_dir, remote=self.remote)
 
-    def source(self, incident_id: str) -> list[str]:
-        words = ["--remote"] if self.remote else []
-        words += ["--config", str(self.config)] if self.config else []
-        words += ["--state-dir", self.state_dir] if self.state_dir else []
-        return [*words, incident_id]
+    def source(self, incident_id: str) -> RecoverySource:
+        return RecoverySource.in_store(incident_id, self.config, self.state_dir, remote=self.remote)
 
 
 def from_incident(incidents: Incidents, prefix: str | None = None) -> RunRecovery:
@@ -68,16 +65,26 @@ def from_incident(incidents: Incidents, prefix: str | None = None) -> RunRecover
 
 
 def from_saved(files: Sequence[str], unit: str | None, incidents: Incidents) -> list[RunRecovery]:
-    """One for each of Terragrunt's units that failed, or else one in all."""
-    saved, source = read_saved(files), log_source(files)
+    """Returns one for each state that needs a person, and for each of Terragrunt's units that failed."""
+    saved, source = read_saved(files), RecoverySource(log_source(files))
     if saved.incident and saved.incident.recovery and not (saved.logs or saved.jobs):
         return [_of_incident(saved.incident, stored_recovery(saved.incident, saved.incident_files), source)]
-    runs = detect_in(saved)
+    # Runs on one state share their aftermath, and the last of them says what it met.
+    by_order = sorted(detections := detect_in(saved), key=lambda found: found.account.first_line)
+    last = {id(found.aftermath): found for found in by_order}
+    runs = [last.pop(id(found.aftermath)) for found in detections if id(found.aftermath) in last]
+    if len(runs := [one for one in runs if one.unit or retry(one.aftermath) != "safe"] or runs[:1]) > 1:
+        for found in runs:
+            found.unit = found.aftermath.place.unit = found.unit or _name_of_state(found)
     names = [found.unit for found in runs if found.unit]
     if unit and not (runs := [found for found in runs if found.unit == unit]):
         known = f"These did: {listed(names)}." if names else "They name none that did."
         raise UserError(f"The logs do not show that a unit {unit} failed. {known}")
     return [_of_logs(found, source, incidents) for found in runs]
+
+
+def _name_of_state(found: Detection) -> str:
+    return ":".join(filter(None, [found.account.folder or ".", found.account.workspace]))
 
 
 def combined(runs: Sequence[RunRecovery]) -> FullRecovery:
@@ -96,45 +103,36 @@ def combined(runs: Sequence[RunRecovery]) -> FullRecovery:
     )
 
 
-def _of_incident(incident: Incident, stored: FullRecovery, source: Sequence[str]) -> RunRecovery:
+def _of_incident(incident: Incident, stored: FullRecovery, source: RecoverySource) -> RunRecovery:
     return RunRecovery(
-        recovery=_reached_by(source, incident.id, stored),
+        recovery=with_commands(stored, source),
         tool=incident.run.tool,
         version=incident.run.version,
     )
 
 
-def _of_logs(found: Detection, source: Sequence[str], incidents: Incidents) -> RunRecovery:
+def _of_logs(found: Detection, source: RecoverySource, incidents: Incidents) -> RunRecovery:
     redactor = redactor_for_saved_logs()
-    changes = redact_changes(redactor, found.aftermath.changes)
+    left = found.aftermath
+    whole = redactor.struct(recovery(left)).with_changes(redact_changes(redactor, left.changes))
+    whole.planned_destroys = redact_addresses(redactor, left.planned_destroys)
     return RunRecovery(
-        recovery=redactor.struct(recovery(found, source)).with_changes(changes),
+        recovery=with_commands(whole, source),
         tool=found.tool,
         version=found.version,
         unit=found.unit,
-        printed=list(found.aftermath.changes),
-        notices=[redactor.struct(notice) for notice in _notices(found, incidents)],
+        printed=list(left.changes),
+        notices=_notices(found, incidents, redactor),
     )
 
 
-def _notices(found: Detection, incidents: Incidents) -> list[Notice]:
-    if (met := obstacle(found)) is None:
+def _notices(found: Detection, incidents: Incidents, redactor: Redactor) -> list[Notice]:
+    if (met := obstacle_met(found)) is None:
         return []
     if job := ci_job(os.environ):
         met.project = job.project
     return [
-        replace(one, recovery=_reached_by(incidents.source(one.incident), one.incident, one.recovery))
-        for one in earlier_deaths(met, incidents.open())
+        replace(one, recovery=with_commands(one.recovery, incidents.source(one.incident)))
+        for one in map(redactor.struct, earlier_deaths(met, incidents.open()))
         if one.incident
     ]
-
-
-def _reached_by(source: Sequence[str], incident_id: str, stored: AnyRecovery) -> AnyRecovery:
-    """Stored steps name their incident by its ID alone, which finds it only in its own machine's store."""
-
-    def reached(command: str) -> str:
-        is_own = command.startswith("tfcoroner recover ") and command.endswith(f" {incident_id}")
-        return command.removesuffix(incident_id) + source_words(source) if is_own else command
-
-    steps = [replace(step, command=step.command and reached(step.command)) for step in stored.steps]
-    return replace(stored, steps=steps, command=reached(stored.command))

@@ -31,8 +31,11 @@ def command(
         echo_json(incident)
         return
 
+    from tfcoroner.outlets.commands import RecoverySource, verdict_with_commands
     from tfcoroner.outlets.text.table import render_details
     from tfcoroner.outlets.text.terminal import render_verdict, wants_colour
 
+    source = RecoverySource.in_store(incident.id, config, state_dir, remote=remote)
+    incident = verdict_with_commands(incident, source)
     colour = wants_colour(sys.stdout)
     echo_text(f"{render_verdict(incident, colour=colour).rstrip()}\n\n{render_details(incident)}")

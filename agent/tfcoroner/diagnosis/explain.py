@@ -1,11 +1,10 @@
-"""The only builder of a verdict. Nothing adds to or corrects one afterwards."""
+"""Says who died and why. `findings.py` adds what the run left behind, to make the whole verdict."""
 
-from collections.abc import Sequence
 from itertools import chain
 
 from tfcoroner.diagnosis.causes import cause_of
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.fates import Crashed, Death, Interrupted
+from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.hazards import hazards
 from tfcoroner.diagnosis.signature import signature
 from tfcoroner.diagnosis.wording.last_words import (
@@ -18,20 +17,16 @@ from tfcoroner.diagnosis.wording.missing import missing
 from tfcoroner.diagnosis.wording.past_runs import going_back_steps
 from tfcoroner.diagnosis.wording.processes import describe_end, describe_signal
 from tfcoroner.model.verdict import Evidence, Sender, Verdict
-from tfcoroner.recovery.commands import UNNAMED_LOG
-from tfcoroner.recovery.steps import recovery
 
 
 def opens_an_incident(found: Detection) -> bool:
     return cause_of(found).is_an_incident(found.fate, found)
 
 
-def explain(found: Detection, source: Sequence[str] = UNNAMED_LOG) -> Verdict:
-    """`source` is the arguments with which `tfcoroner recover` finds this run."""
+def explain(found: Detection) -> Verdict:
     cause, fate, sent = cause_of(found), found.fate, found.signal
     fault, layer = cause.fault(fate, found), cause.layer_of(found)
     advice, going_back = advice_on_the_wait(found) + cause.advice(fate, found), going_back_steps(found)
-    may_need_mending = isinstance(fate, Death | Interrupted) or found.aftermath.needs_mending
     summary = " ".join([*leading_sentences(found), cause.summary(fate, found), *quoted_last_words(found)])
     return Verdict(
         cause=cause.name,
@@ -50,7 +45,6 @@ def explain(found: Detection, source: Sequence[str] = UNNAMED_LOG) -> Verdict:
         missing=missing(found) + missing_from_the_look(found),
         hazards=hazards(found),
         advice=going_back + advice if layer == "provider" else advice + going_back,
-        recovery=recovery(found, source) if may_need_mending else None,
     )
 
 

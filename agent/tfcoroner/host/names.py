@@ -14,6 +14,9 @@ _VERSION_IN_PATH = re.compile(
 )
 _COMMAND = re.compile(r"[a-z0-9][a-z0-9.-]{0,23}")
 _PARALLELISM = re.compile(r"\0--?parallelism[=\0]([1-9][0-9]{0,8})(?=\0)")
+_PLAN_FLAGS = frozenset(
+    ("-target", "-target-file", "-exclude", "-exclude-file", "-destroy", "-refresh-only", "-var", "-var-file")
+)
 _GO_FALSE = ("0", "f", "F", "false", "FALSE", "False")
 
 
@@ -42,6 +45,11 @@ def flags_of(argv: Sequence[str], environ: Mapping[str, str]) -> set[str]:
             name, _, value = word.lstrip("-").partition("=")
             flags[name] = f"-{name}=false" if value in _GO_FALSE else f"-{name}"
     return set(flags.values())
+
+
+def has_plan_flags_in_environment(argv: Sequence[str], environ: Mapping[str, str]) -> bool:
+    """Whether TF_CLI_ARGS narrows the plan, or gives it variables."""
+    return not _PLAN_FLAGS.isdisjoint(flags_of(["", command_of(argv) or ""], environ))
 
 
 def parallelism_of(argv: Sequence[str], environ: Mapping[str, str]) -> int:

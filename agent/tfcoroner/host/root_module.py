@@ -1,14 +1,14 @@
-"""Which root module and workspace a core works on. No file of the job's is opened to learn it."""
+"""Which root module and workspace a core works on."""
 
 # The paths are the job's, and pathlib would follow or drop parts of them.
-# ruff: noqa: PTH117, PTH118
+# ruff: noqa: PTH110, PTH117, PTH118
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
-from tfcoroner.host import ci, descriptors, procfs
+from tfcoroner.host import ci, core_notes, descriptors, procfs
 
 MAX_WORKSPACE_LENGTH = 255
 MAX_DEPTH = 64
@@ -19,8 +19,13 @@ _LOCAL_STATE = re.compile(r"/terraform\.tfstate\.d/([^/]+)/terraform\.tfstate\Z"
 class RootModule:
     """`folder` is where core runs, as the job sees it. `directory` and `workspace` are the public names."""
 
-    def __init__(self, pid: int, argv: Sequence[str], environ: Mapping[str, str] | None) -> None:
-        """`pid` is core, which may or may not have obeyed -chdir yet, or a process where core began."""
+    def __init__(
+        self, pid: int, argv: Sequence[str], environ: Mapping[str, str] | None, *, reads_notes: bool = False
+    ) -> None:
+        """`pid` is core, which may or may not have obeyed -chdir yet, or a process where core began.
+
+        No file of the job's is opened, unless the caller is part of the job and says `reads_notes`.
+        """
         variables = environ or {}
         self._checkout = ci.checkout(variables)
         self.folder: str | None = None
@@ -30,8 +35,15 @@ class RootModule:
         if not os.path.isabs(ahead) and not os.path.lexists(_reach(pid, ahead)):
             ahead = ""
         self._find(pid, ahead)
+        data_dir = os.path.join(ahead, variables.get("TF_DATA_DIR") or ".terraform")
+        self.backend = None
+        if reads_notes and environ is not None and self.folder:
+            self.workspace = self.workspace or core_notes.read_workspace(_reach(pid, data_dir))
+            backend = core_notes.read_backend(_reach(pid, data_dir))
+            # Once the process has gone, every note looks absent.
+            self.backend = backend if os.path.exists(_reach(pid, ".")) else None
         # `workspace select` writes this file. Without it, the workspace is the default one.
-        selection = os.path.join(ahead, variables.get("TF_DATA_DIR") or ".terraform", "environment")
+        selection = os.path.join(data_dir, "environment")
         if environ is not None and self.folder and not self.workspace:
             is_absent = not os.path.lexists(_reach(pid, selection)) and os.path.lexists(_reach(pid, "."))
             selected = (ci.workspace(environ) or "")[:MAX_WORKSPACE_LENGTH] or None

@@ -56,6 +56,7 @@ class Account:
         self.version = self.first(lambda part: part.identity.version)
         self.backend = self.first(lambda part: part.identity.backend)
         self.workspace = self.first(lambda part: part.identity.workspace)
+        self.remarks = set(self.all(lambda part: part.progress.remarks))
         self.activity = self.first(lambda part: part.progress.activity)
         self.shows_work = any(map(_shows_work, self.parts))
         """Whether core's standard output is here."""

@@ -25,6 +25,8 @@ StopReason = Literal[
 ]
 Action = Literal["create", "update", "delete", "read", "import", "open"]
 PlannedAction = Literal["create", "update", "delete", "replace"]
+Remark = Literal["targeted", "remote", "test", "log_cut"]
+"""The run was narrowed by -target, runs on a server, or is `terraform test`; or its CI system cut the log."""
 Stage = Literal[
     "command", "log", "workspace", "start", "init", "lock", "refresh", "plan", "totals", "change", "error",
     "crash", "unlock", "closing", "exit",
@@ -224,6 +226,7 @@ class Progress(Struct, kw_only=True):
     changes: ChangeList = field(default_factory=ChangeList)
     stray_ends: set[str] = set()
     """The addresses and the plugins' pids whose end was seen here, and not their beginning."""
+    remarks: set[Remark] = set()
     lock_acquired: bool = False
     """Terraform says so only when locking is slow, so False proves nothing."""
     lock_released: bool = False

@@ -300,6 +300,7 @@ class Scanner:
         if kind in ("resource_drift", "planned_change", "version"):
             self._tell(Line("", line.stream, record=record), "progress")
         if kind == "diagnostic":
+            progress.remark(self._evidence(text_at(record, "@message")))
             self._read_diagnostic(record.get("diagnostic"), line)
         elif kind == "resource_drift" and action in ("update", "delete"):
             progress.drifted(address, "deleted" if action == "delete" else "changed")

@@ -23,6 +23,7 @@ WORDS = (
     "Success", "Changes to", "Saved the", "This is a", "This plan", "Note: ", "Initializing", "Terraform",
     "OpenTofu", "terraform ", "tofu ", "- Install", "- Using", "+ provider", "# ", "(new resource",
     "(forces new", "Drift detected", "to workspace", "terraform-bin", "tofu-bin", "terraform1",
+    "will stream here", "test.hcl... ", "test.json... ", "Resource targeting", "Job's log", "This step has",
     # endings
     "nterrupt", "Gracefully", "^C", "Kill", "Terminated", "Hangup", "Abort", "ABORTED", "Segmentation",
     "Bus error", "Illegal instr", "Bad system", "signal", "zsh: ", "Signals.", "killed", "exit", "Exit",

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from tfcoroner.model.recovery import Recovery
+from tfcoroner.model.recovery import Recovery, Workplace
 from tfcoroner.model.verdict import Cause
 
 Rivals = Literal["none", "other_states", "unknown_states"]
@@ -25,8 +25,7 @@ class LockHolder(Struct, kw_only=True):
 class LockMet(Struct, kw_only=True):
     who: str
     created: float
-    release: str
-    """The command that releases it."""
+    id: str
 
 
 class Obstacle(Struct, kw_only=True):
@@ -37,6 +36,7 @@ class Obstacle(Struct, kw_only=True):
     directory: str | None = None
     """None for a saved log, which does not name its root module."""
     workspace: str | None = None
+    place: Workplace = field(default_factory=Workplace)
     lock: LockMet | None = None
     existing: list[str] = []
     """The addresses that it could not create, because they exist already."""

@@ -1,15 +1,19 @@
 """What a run left to mend, and the steps that mend it. Field names are public and never change."""
 
+import contextlib
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 RECOVERY_JSON = "recovery.json"
 """The attachment that holds a `FullRecovery`."""
 
 Action = Literal["create", "update", "delete"]
 Retry = Literal["safe", "unsafe", "unknown"]
+Program = Literal["core", "script", "recover", "check", "kill"]
+"""What a step runs: Terraform, OpenTofu or Terragrunt; a script of imports; `tfcoroner recover`, plain or
+with `--check`; or `kill`."""
 
 
 class ResourceChange(Struct, kw_only=True, frozen=True, gc=False):
@@ -21,8 +25,14 @@ class ResourceChange(Struct, kw_only=True, frozen=True, gc=False):
     """Its ID may be a secret, so the incident does not keep it. The job's own log has it."""
     began: str | None = None
     """When an unfinished change began."""
-    doubt: Literal["replaces", "other_run"] | None = None
-    """Why its import needs a person: the state may hold its predecessor, or it may be another run's."""
+    doubt: Literal["replaces", "other_run", "duplicate", "planned"] | None = None
+    """Why it cannot simply be imported.
+
+    - `replaces`: the state may still hold the object that it replaces.
+    - `other_run`: it may belong to another root module.
+    - `duplicate`: a later run created the same address again.
+    - `planned`: only the plan names it, because the run's progress was not seen.
+    """
 
 
 class SeenChanges(Struct, kw_only=True):
@@ -35,7 +45,10 @@ class SeenChanges(Struct, kw_only=True):
     gaps: list[str] = []
     """Why changes may have gone unseen, as sentences."""
     saw_progress: bool = False
-    """Some line showed that this is where the run reports its progress."""
+    """Whether a line named work on a resource. A plan's totals do not count: `-concise` prints those too."""
+    planned: dict[str, str] | None = None
+    """The plan's action for each address. It is None unless the whole plan was seen."""
+    saw_plan: bool = False
     may_be_filtered: bool = False
     """The lines came through a script's pipe, which can leave some out."""
     is_mixed: bool = False
@@ -44,9 +57,31 @@ class SeenChanges(Struct, kw_only=True):
     """When the output had been read this far."""
 
 
+class Workplace(Struct, kw_only=True):
+    """Where and how a run was started. None means that the evidence does not show it."""
+
+    tool: str | None = None
+    version: str | None = None
+    directory: str | None = None
+    workspace: str | None = None
+    backend: str | None = None
+    """The backend's type, such as `s3`."""
+    backend_digest: str | None = None
+    """A digest of the backend's settings that say where the state is."""
+    under_terragrunt: bool = False
+    unit: str | None = None
+    """The name that picks this run, where the logs hold several root modules."""
+    arguments: list[str] = []
+    """The flags that decided what the run planned, such as `-target` and `-var-file`."""
+    has_all_arguments: bool = False
+
+
 class Step(Struct, kw_only=True):
     text: str
     command: str | None = None
+    """The command line for one reader. `outlets/commands.py` makes it from the next two fields."""
+    program: Program | None = None
+    arguments: list[str] = []
 
 
 class ChangeCounts(Struct, kw_only=True):
@@ -70,7 +105,13 @@ class Recovery(Struct, kw_only=True):
     until: str | None = None
     """The time by which the unfinished changes had been cut off."""
     command: str = "tfcoroner recover"
-    """It prints all of this, with the changes."""
+    """The command that prints all of this, with the changes."""
+    place: Workplace = field(default_factory=Workplace)
+
+    def __post_init__(self) -> None:
+        """Migrates the steps of releases that stored only command lines, wherever they are read from."""
+        if any(step.command and not step.program for step in self.steps):
+            self.steps = [new for step in self.steps if (new := _migrated(step))]
 
     def with_changes(self, changes: list[ResourceChange]) -> "FullRecovery":
         return FullRecovery(**asdict(self), changes=changes)
@@ -79,3 +120,27 @@ class Recovery(Struct, kw_only=True):
 class FullRecovery(Recovery, kw_only=True):
     schema: int = 1
     changes: list[ResourceChange] = []
+    planned_destroys: list[str] | None = None
+    """The addresses that the run's plan destroys or replaces. It is None unless the whole plan was seen."""
+
+
+def _migrated(step: Step) -> Step | None:
+    """Withdraws two old steps that can do harm, and turns the one that names its incident into data.
+
+    `state rm` could drop an object that the state had rightly saved. The last plan lacked the run's
+    `-target`, so applying it could destroy everything.
+    """
+    command = step.command or ""
+    if step.program or not command:
+        return step
+    if step.text.startswith("Have the state forget"):
+        return None
+    if step.text.startswith("Plan, with the job's"):
+        return Step(text=f"{step.text} Give it every flag that narrowed the run, such as `-target`.")
+    if command.startswith("tfcoroner recover --imports "):
+        import shlex
+
+        # A redaction may have taken a quote away.
+        with contextlib.suppress(ValueError):
+            return replace(step, program="recover", arguments=shlex.split(command)[2:4])
+    return step

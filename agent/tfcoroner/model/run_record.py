@@ -16,10 +16,11 @@ from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.recovery import SeenChanges
 from tfcoroner.model.sources import PROC_EVENTS
 from tfcoroner.model.stacks import Observed
-from tfcoroner.model.verdict import Call, Certainty, Missing, Role
+from tfcoroner.model.verdict import Call, Certainty, Missing, Role, Victim
 
 KERNEL_SIGNAL_CODE = 128
 DEFAULT_PARALLELISM = 10
+ORPHAN_SECONDS = 0.2
 CHANGING_COMMANDS = frozenset({"apply", "destroy", "refresh", "import", "test"})
 """Those that write the state."""
 STDOUT, STDERR, BOTH, TF_LOG = "stdout.log", "stderr.log", "output.log", "tf.log"
@@ -123,6 +124,11 @@ class RunContext(Struct, kw_only=True):
     unit_cgroup: str | None = None
     detailed_exit_code: bool = False
     locks: bool = True
+    has_plan_flags_in_environment: bool = False
+    """Whether TF_CLI_ARGS has a flag that decides the plan, such as -target."""
+    backend: str | None = None
+    """The backend's type, from core's own note of it. Only `run` reads that."""
+    backend_digest: str | None = None
     parallelism: int = DEFAULT_PARALLELISM
     process_limit: ProcessLimit | None = None
     container_init: Ancestor | None = None
@@ -220,6 +226,25 @@ class RunRecord(Struct, kw_only=True):
         return 128 + core.signal if core.signal else core.exit_code
 
     @property
+    def orphans(self) -> list[ProcessRecord]:
+        """The processes that were seen alive a while after the core that started them had gone."""
+        ends = {process.pid: process.ended for process in self.processes if process.role == "core"}
+        return [
+            process
+            for process in self.processes
+            if process.ended is None
+            and (ended := ends.get(process.parent_pid or 0) or self.ended) is not None
+            and process.last_alive > ended + ORPHAN_SECONDS
+        ]
+
+    def may_serve(self, victim: Victim | None, resource_type: str | None) -> bool:
+        """Whether that type may be the victim's. Other providers' resources go on or fail by themselves."""
+        if victim is None or victim.provider is None or resource_type is None:
+            return True
+        prefix = resource_type.partition("_")[0]
+        return prefix == victim.provider.partition("-")[0] or prefix not in self.most_at_once
+
+    @property
     def went_well(self) -> bool:
         return self.processes[0].status == 0 and not any(one.status or one.kill for one in self.processes)
 
@@ -284,6 +309,23 @@ class Snapshot(Struct, kw_only=True, frozen=True):
     """The cancel that `run` itself got while the run was going."""
     is_stand_in: bool = False
     """The record is a script's, and stands for any core that it ran unseen."""
+
+    @property
+    def saw_stdout(self) -> bool:
+        return self._has_whole(STDOUT)
+
+    @property
+    def saw_errors(self) -> bool:
+        return self._has_whole(STDERR)
+
+    @property
+    def joined_late(self) -> bool:
+        """Whether the start of standard output was missed."""
+        return any(log.name in (STDOUT, BOTH) and log.pieces[1:] and not log.pieces[0] for log in self.logs)
+
+    def _has_whole(self, stream: str) -> bool:
+        logs = (log for log in self.logs if log.name in (stream, BOTH))
+        return any(not log.lost_bytes and (len(log.pieces) == 1 or any(log.pieces)) for log in logs)
 
 
 CANCEL_SIGNALS = (SIGINT, SIGTERM)

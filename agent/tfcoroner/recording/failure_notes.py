@@ -5,12 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.explain import explain
 from tfcoroner.diagnosis.wording.shorten import shorten
 from tfcoroner.errors import UserError
+from tfcoroner.findings import obstacle_met, verdict_on
 from tfcoroner.model.next_run import Notice, Obstacle
 from tfcoroner.recording.next_run import earlier_deaths
-from tfcoroner.recovery.obstacle import obstacle
 from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.store.reader import StoreReader
 
@@ -19,12 +18,13 @@ FailureNote = Notice | Obstacle
 
 
 def remark_on(found: Detection, secrets: Mapping[str, str]) -> FailureNote | None:
-    """Redacted."""
-    if not found.aftermath.state_not_saved:
-        met = obstacle(found)
+    """Returns a redacted note on a run that failed, if it left something to mend or met an obstacle."""
+    if not found.aftermath.needs_mending:
+        met = obstacle_met(found)
         return met and Redactor(secrets).struct(met)
-    verdict = shorten(Redactor(secrets).struct(explain(found)))
-    assert verdict.recovery is not None
+    verdict = shorten(Redactor(secrets).struct(verdict_on(found)))
+    if verdict.recovery is None:
+        return None
     return Notice(cause=verdict.cause, summary=verdict.summary, recovery=verdict.recovery)
 
 

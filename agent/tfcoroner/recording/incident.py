@@ -9,9 +9,9 @@ import msgspec
 
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
-from tfcoroner.diagnosis.explain import explain
 from tfcoroner.diagnosis.wording.processes import describe_end, describe_signal
 from tfcoroner.diagnosis.wording.shorten import shorten
+from tfcoroner.findings import verdict_on
 from tfcoroner.host import procfs
 from tfcoroner.model.attachment import KERNEL_LOG, MEMORY_COLUMNS, MEMORY_CSV, STACKS, Attachment
 from tfcoroner.model.events import signal_name
@@ -28,6 +28,7 @@ from tfcoroner.model.incident import (
 )
 from tfcoroner.model.run_record import ProcessRecord, RunRecord, Sample, Snapshot
 from tfcoroner.model.sources import JOURNAL, KMSG
+from tfcoroner.outlets.commands import RecoverySource, verdict_with_commands
 from tfcoroner.outlets.text.stacks import for_incident, render_looks
 from tfcoroner.recording.lock_holder import lock_holder
 from tfcoroner.recording.recovery import recovery_file
@@ -55,7 +56,7 @@ def draft(snapshot: Snapshot, found: Detection, known_id: str | None = None) -> 
     last = found.last_look
     own_id = known_id or incident_id(happened + clock.offset, record.key)
     return Incident(
-        **msgspec.structs.asdict(explain(found, [own_id])),
+        **msgspec.structs.asdict(verdict_on(found)),
         id=own_id,
         time=clock(happened),
         final=snapshot.final,
@@ -76,7 +77,7 @@ def publish(
 ) -> tuple[RedactedIncident, list[Attachment]]:
     """Redacts a draft and makes its files. It redacts before it cuts, so that no secret is split and kept."""
     redactor = Redactor(snapshot.secrets)
-    clean = redactor.struct(incident)
+    clean = verdict_with_commands(redactor.struct(incident), RecoverySource([incident.id]))
     clean.confidential, clean.outline_version = settings.log_text, OUTLINE_VERSION
     files = [recovery_file(clean.recovery, found, redactor)] if clean.recovery else []
     sizes = {"head_bytes": settings.log_head_bytes, "tail_bytes": settings.log_tail_bytes}

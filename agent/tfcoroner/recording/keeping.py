@@ -6,8 +6,8 @@ A verdict quotes what it has read. One that has read only outlines can quote not
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.live.detect import detect
 from tfcoroner.diagnosis.explain import opens_an_incident
+from tfcoroner.findings import examine_watched
 from tfcoroner.model.run_record import CapturedLog, Snapshot
 from tfcoroner.model.verdict import Missing
 from tfcoroner.settings import Settings
@@ -17,12 +17,14 @@ ONLY_OUTLINE = "It may hold state, or secrets that this run was not given, so on
 
 def judge(snapshot: Snapshot, settings: Settings) -> tuple[Snapshot, Detection]:
     """What happened, and the snapshot to draft and publish from, if there is a verdict to tell."""
-    found = detect(snapshot)
+    found = examine_watched(snapshot)
     # No verdict is told of most runs, and an outline costs more than detection.
-    if not (opens_an_incident(found) or found.aftermath.state_not_saved):
+    if not (opens_an_incident(found) or found.aftermath.needs_mending):
         return snapshot, found
-    kept = _with_text(snapshot) if settings.log_text else _in_outline(snapshot)
-    return kept, detect(kept)
+    # A core that can save its state nowhere prints it.
+    keeps_text = settings.log_text and found.aftermath.unsaved_state != "in_log"
+    kept = _with_text(snapshot) if keeps_text else _in_outline(snapshot)
+    return kept, examine_watched(kept)
 
 
 def _in_outline(snapshot: Snapshot) -> Snapshot:

@@ -11,9 +11,10 @@ from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.recovery import RECOVERY_JSON, Recovery
 from tfcoroner.model.run_record import Snapshot
+from tfcoroner.outlets.commands import RecoverySource, with_commands
 from tfcoroner.recording.lock_holder import lock_holder
 from tfcoroner.recovery.steps import recovery
-from tfcoroner.redaction.changes import redact_changes
+from tfcoroner.redaction.changes import redact_addresses, redact_changes
 from tfcoroner.redaction.ids import without_secret_ids
 from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.store.reader import StoreReader
@@ -21,6 +22,7 @@ from tfcoroner.store.reader import StoreReader
 
 def recovery_file(clean: Recovery, found: Detection, redactor: Redactor) -> Attachment:
     whole = clean.with_changes(redact_changes(redactor, without_secret_ids(found.aftermath.changes)))
+    whole.planned_destroys = redact_addresses(redactor, found.aftermath.planned_destroys)
     return Attachment(RECOVERY_JSON, msgspec.json.encode(whole))
 
 
@@ -29,7 +31,7 @@ def with_last_recovery(
 ) -> tuple[RedactedIncident, list[Attachment] | None]:
     """For an incident that became final while its run went on, once that has ended."""
     redactor = Redactor(snapshot.secrets)
-    last = redactor.struct(recovery(found, [incident.id]))
+    last = with_commands(redactor.struct(recovery(found.aftermath)), RecoverySource([incident.id]))
     incident = replace(incident, recovery=last, lock_holder=lock_holder(snapshot.record, found))
     try:
         stored = StoreReader(state_path).attachments(incident.id)

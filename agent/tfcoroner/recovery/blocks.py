@@ -35,7 +35,7 @@ def block_lines(address: str, target: ImportTarget) -> list[str]:
         naming = [f"  id = {hcl_literal(target.id or 'ID')}"]
     lines = ["import {", f"  to = {_LIVE_TEMPLATE.sub(_double_sign, address)}", *naming, "}"]
     # Some CI systems obey a line that holds ##.
-    return [re.sub("#(?=#)", r"\\u0023", line) for line in lines]
+    return [re.sub(r"#(?=[^\x00-\x7f]*+#)", r"\\u0023", line) for line in lines]
 
 
 def _escaped(char: str) -> str:

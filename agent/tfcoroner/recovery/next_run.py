@@ -6,6 +6,7 @@ from datetime import datetime
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import LockHolder, LockMet, Notice, Obstacle
 from tfcoroner.model.recovery import Recovery, ResourceChange, Step
+from tfcoroner.recovery.steps import unlock
 
 
 def is_of(incident: Incident, obstacle: Obstacle) -> bool:
@@ -36,15 +37,15 @@ def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | N
             " on that machine, which may be the one that holds it."
         )
         release = f"Make sure that no run is going as {lock.who}. Only then, release the lock."
-    steps = [Step(text=release, command=lock.release)]
+    steps = [unlock(release, lock.id)]
     if left.counts.total or left.gaps:
         text = "Before you apply, mend what else that run left. Otherwise its resources are created twice."
-        steps.append(Step(text=text, command=left.command))
+        steps.append(Step(text=text, program="recover"))
     return Notice(
         cause=obstacle.cause,
         summary=summary,
         incident=incident.id,
-        recovery=Recovery(retry="unsafe", steps=steps, command=left.command),
+        recovery=Recovery(retry="unsafe", steps=steps, place=obstacle.place),
     )
 
 
@@ -64,8 +65,7 @@ def existing_notice(
         summary += (
             f" Check that this log is of the same root module: {incident.run.directory or 'not known'}."
         )
-    command = incident.recovery.command
-    steps = [Step(text="Import them, by the steps of that incident.", command=command)]
+    steps = [Step(text="Import them, by the steps of that incident.", program="recover")]
     if duplicates := [address for address in obstacle.created if address in listed]:
         text = (
             f"This run created {len(duplicates):,} of that list again, so they may now exist twice."
@@ -78,7 +78,7 @@ def existing_notice(
         incident=incident.id,
         addresses=addresses,
         duplicates=duplicates,
-        recovery=Recovery(retry="unsafe", steps=steps, command=command),
+        recovery=Recovery(retry="unsafe", steps=steps, place=obstacle.place),
     )
 
 

@@ -3,21 +3,21 @@
 import re
 from datetime import UTC, datetime
 
-from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.detect.fates import Failed
+from msgspec.structs import replace
+
+from tfcoroner.logs.facts import Problem
+from tfcoroner.model.aftermath import Aftermath
+from tfcoroner.model.incident import Run
 from tfcoroner.model.next_run import LockMet, Obstacle
-from tfcoroner.phrases import argument
-from tfcoroner.recovery.commands import Workplace
 
 # 2026-12-25 10:53:40.120345678 +0000 UTC
 _CREATED = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,9})?) ([+-]\d{4})")
 
 
-def obstacle(found: Detection) -> Obstacle | None:
-    if not isinstance(found.fate, Failed):
-        return None
-    problem, left, run = found.fate.problem, found.aftermath, found.context and found.context.run
-    met = Obstacle(cause=problem.cause, existing=left.existing, created=left.created)
+def obstacle(problem: Problem, left: Aftermath, run: Run | None) -> Obstacle | None:
+    """`problem` is the error that the run failed on. Only a watched run has a `run`."""
+    place = replace(left.place, unit=None)
+    met = Obstacle(cause=problem.cause, place=place, existing=left.existing, created=left.created)
     if run:
         if run.directory is None:
             return None
@@ -25,8 +25,7 @@ def obstacle(found: Detection) -> Obstacle | None:
         met.workspace = run.workspace
     lock = problem.lock if problem.cause == "state_lock" and problem.kind == "held" else None
     if lock and lock.id and lock.holder and (created := _epoch(lock.since or "")):
-        release = Workplace.of(found).core(f"force-unlock {argument(lock.id, 'LOCK_ID')}")
-        met.lock = LockMet(who=lock.holder, created=created, release=release)
+        met.lock = LockMet(who=lock.holder, created=created, id=lock.id)
     return met if met.lock or met.existing else None
 
 

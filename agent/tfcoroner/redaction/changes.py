@@ -15,3 +15,10 @@ def redact_changes(redactor: Redactor, changes: Sequence[ResourceChange]) -> lis
         text = "".join(f"{change.address}\n{change.id or ''}\n" for change in some)
         clean += some if redactor.text(text) == text else map(redactor.struct, some)
     return clean
+
+
+def redact_addresses(redactor: Redactor, addresses: Sequence[str] | None) -> list[str] | None:
+    if addresses is None:
+        return None
+    changes = [ResourceChange(address=one, action="delete", status="unfinished") for one in addresses]
+    return [change.address for change in redact_changes(redactor, changes)]

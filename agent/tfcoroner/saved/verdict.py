@@ -9,11 +9,10 @@ from tfcoroner.diagnosis.causes import cause_of, incident_causes
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed
 from tfcoroner.diagnosis.detect.saved.runs import detect_each, went_wrong
-from tfcoroner.diagnosis.explain import explain
+from tfcoroner.findings import examine_saved, verdict_on
 from tfcoroner.logs.facts import ScannedLog
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Missing, RunVerdict, Verdict, VerdictWithRuns, VerdictWithUnits, Victim
-from tfcoroner.recovery.commands import UNNAMED_LOG
 from tfcoroner.saved.inputs import SavedInput, listed
 
 _UNEXPLAINED = ("killed", "vanished")
@@ -21,12 +20,12 @@ _UNEXPLAINED = ("killed", "vanished")
 _LAST = ("unknown", "interrupted", "none")
 
 
-def verdict_of(saved: SavedInput, source: Sequence[str] = UNNAMED_LOG) -> Verdict:
+def verdict_of(saved: SavedInput) -> Verdict:
     failures, incident = detect_in(saved), saved.incident
     found = failures[0]
     others = [log.file for logs in (saved.logs, *saved.jobs.values()) for log in logs]
     if incident is None or (others and _settles(found, incident)):
-        return _with_runs(failures, source)
+        return _with_runs(failures)
     # The daemon saw exit statuses and signals that are in no log, so its own verdict is the better one.
     recorded = msgspec.convert(incident, Verdict, from_attributes=True)
     notes = list(saved.missing)
@@ -55,12 +54,12 @@ def detect_in(saved: SavedInput) -> list[Detection]:
 
 
 def _worst_first(logs: Sequence[ScannedLog], notes: Sequence[Missing] = ()) -> list[Detection]:
-    return sorted(detect_each(logs, notes), key=_rank)
+    return sorted(examine_saved(detect_each(logs, notes)), key=_rank)
 
 
-def _with_runs(failures: list[Detection], source: Sequence[str]) -> Verdict:
+def _with_runs(failures: list[Detection]) -> Verdict:
     """`failures` has the worst first."""
-    verdicts = {found.account: explain(found, source) for found in failures}
+    verdicts = {found.account: verdict_on(found) for found in failures}
     worst, all_runs = verdicts[failures[0].account], failures[0].account.all_runs
     if len(all_runs) == 1:
         return worst

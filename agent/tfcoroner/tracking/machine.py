@@ -49,6 +49,9 @@ class RunSetup(Struct, kw_only=True):
 
 
 class Machine:
+    is_part_of_the_job = False
+    """Whether this process is the job's own, and so may read the job's files."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.boot_id = procfs.boot_id()
@@ -162,6 +165,7 @@ class Machine:
             unit_cgroup=member.systemd if member else None,
             detailed_exit_code="-detailed-exitcode" in flags,
             locks="-lock=false" not in flags,
+            has_plan_flags_in_environment=names.has_plan_flags_in_environment(argv, variables),
             parallelism=names.parallelism_of(argv, variables),
             process_limit=procfs.memory_limit(seen_from),
             may_print_state=environ is None or not may_capture_stdout(argv, environ),
@@ -181,7 +185,7 @@ class Machine:
             version=None if run.version else self.read_version(core.process.pid),
             secrets=secrets,
             cgroup=cgroup,
-            root_module=RootModule(seen_from, argv, environ),
+            root_module=RootModule(seen_from, argv, environ, reads_notes=self.is_part_of_the_job),
         )
 
     def read_version(self, pid: int) -> Future[str | None]:

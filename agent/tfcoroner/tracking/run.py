@@ -291,7 +291,9 @@ class LiveRun:
     def _note_root_module(self) -> None:
         if found := self._root_module:
             self._amend(directory=found.directory, workspace=found.workspace)
-            self.record.context.folder = found.folder
+            context = self.record.context
+            context.folder = found.folder
+            context.backend, context.backend_digest = found.backend or (None, None)
 
     def _note_container_name(self) -> None:
         """The kubelet links a container's name to its ID only after it has started it."""

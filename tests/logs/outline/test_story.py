@@ -42,6 +42,7 @@ def story(verdict):
         # Without a frame the signature rests on the message, and only the runtime's own is kept whole.
         if not (verdict.panic and verdict.panic.frame is None):
             is_cut = verdict.oom_kills or (verdict.panic and not verdict.panic.kind)
+            is_cut = is_cut or verdict.cause == "state_not_saved"
             told += [verdict.signature, None if is_cut else verdict.summary]
     return told
 

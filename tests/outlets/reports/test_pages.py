@@ -33,7 +33,7 @@ def heights(series):
 def test_the_verdict_comes_first_and_then_what_to_do():
     page = render_html(samples.full(), samples.attachments())
     assert [attributes["id"] for tag, attributes in tags(page) if tag == "section"] == [
-        *("verdict", "advice", "hazards", "recovery", "last-words", "memory", "timeline", "processes"),
+        *("verdict", "recovery", "advice", "last-words", "memory", "timeline", "processes"),
         *("evidence", "missing", "recurrence", "run"),
     ]
     assert "<code>-parallelism=2</code>" in page

@@ -64,9 +64,9 @@ def _damage(found: Detection) -> list[str]:
     left = found.aftermath
     if not left.needs_mending:
         return []
-    if left.core_died:
+    if left.end == "died":
         return ["Core did not get to shut down in good order."]
-    return ["Providers ended before they had answered."] if left.changes and not left.state_not_saved else []
+    return ["Some changes got no answer."] if left.changes and not left.unsaved_state else []
 
 
 CAUSE = InterruptedCause()

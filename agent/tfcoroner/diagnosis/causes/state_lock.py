@@ -11,6 +11,18 @@ _ADVICE: AdviceByKind = {
         "If that run is still going, wait, or pass -lock-timeout=10m.",
         "Only if it is dead, run `{tf} force-unlock {lock}`.",
     ),
+    "held_locally": (
+        "A live process on this machine has the local state open. Wait for it, or end it. Its lock ends with "
+        "it, and cannot be forced.",
+    ),
+    "held_in_cloud": (
+        "The workspace's page shows who holds the lock. If that run is still going, wait.",
+        "Only if it is dead, run `{tf} force-unlock {lock}`.",
+    ),
+    "held_in_pg": (
+        "The holder is still connected to the database. Wait, or end that connection. The lock ends with it, "
+        "and cannot be forced.",
+    ),
     "not_released": ("Once no run is going, run `{tf} force-unlock {lock}`.",),
 }
 
@@ -23,7 +35,10 @@ class StateLock(FailureCause):
     advice_by_kind = _ADVICE
 
     def describe(self, problem: Problem, found: Detection) -> str:
-        if problem.kind == "held":
+        if problem.kind in ("held_in_cloud", "held_in_pg"):
+            # Their Lock Info describes the run that asked, and not the holder.
+            return "The state is locked by another run."
+        if problem.kind in ("held", "held_locally"):
             lock = problem.lock or Lock()
             known = (("by", lock.holder), ("since", lock.since))
             holder = " ".join(f"{word} {value}" for word, value in known if value)

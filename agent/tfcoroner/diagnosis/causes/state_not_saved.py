@@ -6,13 +6,10 @@ from tfcoroner.logs.facts import Problem
 from tfcoroner.phrases import product, sentence
 
 _ADVICE: AdviceByKind = {
-    None: (
-        "Do not apply again yet. Mend what kept the state from being written, then compare the state with "
-        "what was made, and import the rest.",
-    ),
+    None: ("Mend what kept the state from being written. Do not apply again before the recovery is done.",),
     "errored_file": (
-        "Do not apply again yet. Save errored.tfstate before the runner's folder is deleted.",
         "Mend what kept the state from being written, then run `{tf} state push errored.tfstate`.",
+        "Have the job keep errored.tfstate as a secret artifact, so that it outlives the runner.",
     ),
 }
 
@@ -22,6 +19,7 @@ class StateNotSaved(FailureCause):
     label = "State not saved"
     claim = "the state was not saved"
     layer = "environment"
+    opens_incidents = True
     advice_by_kind = _ADVICE
 
     def describe(self, problem: Problem, found: Detection) -> str:
@@ -29,6 +27,8 @@ class StateNotSaved(FailureCause):
         if problem.kind == "errored_file":
             # Core says why in another error.
             return f"{what}. It is in errored.tfstate."
+        if problem.kind == "printed":
+            return f"{what}, or write it to a file. The only copy is printed in the job's log."
         return sentence(f"{what}: {reason_of(problem)}")
 
 

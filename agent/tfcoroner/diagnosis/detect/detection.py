@@ -4,11 +4,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from tfcoroner.diagnosis.detect.aftermath import Aftermath
 from tfcoroner.diagnosis.detect.fates import Fate
 from tfcoroner.diagnosis.detect.live.last_look import LastLook
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.facts import Change
+from tfcoroner.model.aftermath import Aftermath
 from tfcoroner.model.capacity import PastRunsSummary
 from tfcoroner.model.events import Signal
 from tfcoroner.model.incident import Hog
@@ -81,6 +81,10 @@ class Detection(Struct, kw_only=True):
     last_words: dict[str | None, list[Evidence]] = {}
     """What the victim or a busy provider last logged, newest first, by provider. None stands for core."""
     aftermath: Aftermath = field(default_factory=Aftermath)
+    """What the run left behind. Recovery works it out, and `findings.py` puts it here."""
+    was_rerun: bool = False
+    """Whether an old release's outer process ran a killed core again."""
+    exit_status_misleads: bool = False
     replacements: list[Change] = []
     drift: list[Change] = []
 
@@ -97,11 +101,6 @@ class Detection(Struct, kw_only=True):
     last_look: LastLook | None = None
     past_runs: PastRunsSummary | None = None
     """What the history of runs knows. Saved logs have none."""
-
-    @property
-    def destroys(self) -> bool:
-        run = self.context.run if self.context else None
-        return run is not None and (run.command == "destroy" or "-destroy" in run.command_line)
 
     def lacks(self, *kinds: GapKind) -> bool:
         return any(gap.kind in kinds for gap in self.gaps)

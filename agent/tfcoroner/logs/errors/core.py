@@ -53,6 +53,18 @@ _LOCK_IS_HELD = (
     "|LeaseAlreadyPresent|[Ww]orkspace is (?:already )?locked|locked a portion of the file"
 )
 _BEFORE_A_FIELD = r" (?=(?:ID|Path|Operation|Who|Version|Created|Info):(?: |$))"
+# `force-unlock` cannot release these by the ID that they print, and the last two describe whoever asked.
+_LOCKS_OF_A_KIND = (
+    anywhere("state_lock", "held_locally", "Error message: resource temporarily unavailable",
+             "locked a portion of the file"),
+    anywhere("state_lock", "held_in_cloud", r'\(lock ID: "'),
+    anywhere("state_lock", "held_in_pg", "Workspace is already locked: ", "Cannot lock workspace;",
+             "Already locked for workspace creation: "),
+)  # fmt: skip
+_WHERE_THE_STATE_IS = (
+    anywhere("state_not_saved", "printed", r"\bprinted\b.{0,500}errored\.tfstate"),
+    anywhere("state_not_saved", "errored_file", r"\bwritten\b.{0,500}errored\.tfstate"),
+)
 _BACKEND = (
     anywhere("state_lock", "held", "workspace already locked"),
     anywhere("state_lock", None, "Error acquiring the state lock", r"[Ff]ailed to lock (?:\w+ )?state",
@@ -105,6 +117,8 @@ def read(heading: Heading, text: str) -> Meaning:
 
 def read_lock(lines: list[str]) -> Lock:
     """Reads the fields under `Lock Info:`, which a wrapper may have put on one line."""
+    if workspace := compiled(r'\(lock ID: "([^"]{1,200})"').search(" ".join(lines)):
+        return Lock(id=workspace[1])
     if flat := next((line for line in lines if "Lock Info: " in line), None):
         lines = compiled(_BEFORE_A_FIELD).split(flat.partition("Lock Info:")[2])
     found = (compiled(r"(ID|Who|Created): +(\S.*)").match(line) for line in reversed(lines))
@@ -135,8 +149,11 @@ def _plugin_error(meaning: Meaning, text: str) -> Meaning:
 
 def _about_the_state(meaning: Meaning, text: str) -> Meaning:
     """The cause stays whatever was in the way, since the state is the first thing to mend."""
-    if meaning.cause == "state_not_saved" and "errored.tfstate" in text:
-        return meaning._replace(kind="errored_file")
+    if meaning.cause == "state_not_saved":
+        # Both bodies of this error name errored.tfstate, and only one says that it was written.
+        return first_that_fits(_WHERE_THE_STATE_IS, text) or meaning
+    if meaning == Meaning("state_lock") and (held := first_that_fits(_LOCKS_OF_A_KIND, text)):
+        return held
     # Some backends print the lock that they wanted to take, when they could not be used at all.
     shows_holder = "Lock Info:" in text and not runner_fault(text, None) and not holds_a_reply(text)
     is_held = meaning == Meaning("state_lock") and (shows_holder or compiled(_LOCK_IS_HELD).search(text))

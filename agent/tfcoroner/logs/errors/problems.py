@@ -139,6 +139,9 @@ def _read_cores(problem: Problem, voice: Voice, diagnostic: Diagnostic, text: st
         problem.provider = provider_in_message(f"{problem.reason} {problem.address or ''}")
     if problem.cause == "state_lock":
         problem.lock = core.read_lock([diagnostic.summary, *(line.text for line in diagnostic.body)])
+        if problem.kind in ("held_in_cloud", "held_in_pg"):
+            # Their Lock Info describes the run that asked, which a reader would take for the holder.
+            problem.reason = problem.reason.partition(" Lock Info:")[0]
     elif problem.cause == "provider_config_missing":
         for named in compiled(_ORPHAN).finditer(text):
             problem.address = problem.address or named["resource"]

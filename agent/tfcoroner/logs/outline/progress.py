@@ -41,6 +41,8 @@ _REPORTS = Phrases(
     r"Import successful!|Saved the plan to:|This plan was saved to:|Note: You didn't (?:use|specify)",
     rf"Successfully (?:moved {NUMBER} object|removed {NUMBER} resource|replaced provider for)",
     rf"{TOOL} state has been successfully unlocked!?",
+    r"Running (?:plan|apply) in (?:HCP Terraform|Terraform (?:Cloud|Enterprise)|the (?:remote|cloud) backend)"
+    r"\. Output will stream here\.",
     r"Changes to Outputs:|This is a refresh-only plan",
     rf"Planning failed\.(?: {TOOL} encountered an error while generating this plan\.)?",
     rf"(?:{TOOL}|Terraform Cloud|HCP Terraform) has been successfully initialized!?",

@@ -1,9 +1,11 @@
 """Follows every change of a run as its output passes, in bounded memory."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfcoroner.logs.syntax import records
+from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.colours import without_colour
 from tfcoroner.logs.syntax.lines import PrefixStripper
 from tfcoroner.logs.terraform.progress_lines import (
@@ -23,6 +25,7 @@ MAX_CHARACTERS = 16 << 20
 MAX_NAME = 2048
 """Of one address, or one ID."""
 MAX_GAPS = 4
+MAX_PLANNED = 10_000
 
 NOT_FOLLOWED = "The run's standard output was not seen."
 OUTPUT_LOST = "Part of the run's output was not seen."
@@ -30,8 +33,20 @@ TOO_MANY_AT_ONCE = f"Over {MAX_IN_FLIGHT:,} changes were unfinished at once."
 OVERLONG = f"An address had over {MAX_NAME:,} characters."
 
 _ACTIONS: dict[Activity, Action] = {"create": "create", "update": "update", "delete": "delete"}
-_OF_NOTE = re.compile(rf": (?:{PROGRESS_WORDS}|\d+ (?:to |added|imported|destroyed))")
+_OF_NOTE = re.compile(rf": (?:{PROGRESS_WORDS}|\d+ (?:to |added|imported|destroyed)|Plan to )")
+_ENDS_A_HEADING = re.compile(r" be (?:created|updated|destroyed|replaced)")
+_HEADING = re.compile(
+    rf"# (?P<address>{ADDRESS}) (?:is tainted, so (?:it )?)?(?:will|must) be (?P<verb>[a-z]+)"
+    rf"|(?P<in_json>{ADDRESS}): Plan to (?P<action>create|update|delete|replace)"
+)
+_PLANNED = {"created": "create", "updated": "update", "destroyed": "delete", "replaced": "replace"}
+_RECORDS_OF_NOTE = ("apply_", "refresh_start", "change_summary", "planned_change")
 _TO_ADD = re.compile(r"Plan: (?:\d+ to import, )?(\d{1,9}) to add")
+
+
+def is_whole_plan(actions: Iterable[str], to_add: int) -> bool:
+    """Whether the plan's headings name as many new objects as its totals count."""
+    return sum(action in ("create", "replace") for action in actions) == to_add
 
 
 class Begun(NamedTuple):
@@ -89,7 +104,6 @@ class ChangeList:
 
     def note_saved(self, count: int) -> None:
         """A command has saved its changes. Any before those are of an earlier one, which did not say so."""
-        self.saw_progress = True
         unlisted = min(count, self._unlisted)
         self._unlisted -= unlisted
         for _ in range(min(count - unlisted, len(self._finished))):
@@ -164,6 +178,8 @@ class ChangeReader(ChangeList):
         super().__init__()
         self._peeler = PrefixStripper()
         self._refreshed = self._created = self._to_add = 0
+        self._saw_plan = False
+        self._planned: dict[str, str] = {}
 
     @property
     def resource_count(self) -> int | None:
@@ -172,20 +188,44 @@ class ChangeReader(ChangeList):
 
     def feed(self, lines: str, time: float) -> None:
         """Takes any number of whole lines, with or without colours."""
-        lines, position = without_colour(lines), 0
-        while found := _OF_NOTE.search(lines, position):
+        lines = without_colour(lines)
+        if not (self._saw_plan or self._finished):
+            self._read_lines_with(_ENDS_A_HEADING, lines, time)
+        self._read_lines_with(_OF_NOTE, lines, time)
+
+    def seen(self, wall_offset: float = 0.0) -> SeenChanges:
+        seen = super().seen(wall_offset)
+        seen.saw_plan = self._saw_plan
+        if self._saw_plan and is_whole_plan(self._planned.values(), self._to_add):
+            seen.planned = dict(self._planned)
+        return seen
+
+    def _read_lines_with(self, words: re.Pattern[str], lines: str, time: float) -> None:
+        position = 0
+        while found := words.search(lines, position):
             start = lines.rfind("\n", position, found.start()) + 1 or position
             end = lines.find("\n", found.end())
             position = len(lines) if end < 0 else end + 1
             text = lines[start:position].rstrip()
+            read = self._read if words is _OF_NOTE else self._read_heading
             # A filter such as `ts` may have put something before the line.
-            if not self._read(text, time) and (peeled := self._peeler.peel(text)).box is None:
-                self._read(peeled.text, time)
+            if not read(text, time) and (peeled := self._peeler.peel(text)).box is None:
+                read(peeled.text, time)
+
+    def _read_heading(self, text: str, time: float) -> bool:
+        heading = _HEADING.match(text.lstrip())
+        action = heading and (heading["action"] or _PLANNED.get(heading["verb"]))
+        if heading and action and len(self._planned) < min(MAX_PLANNED, self._room):
+            address = heading["address"] or heading["in_json"]
+            if len(address) <= MAX_NAME and address not in self._planned:
+                self._planned[address] = action
+                self.characters += len(address)
+        return heading is not None
 
     def _read(self, text: str, time: float) -> bool:
         if text.startswith("{"):
             record = records.decode(text)
-            if not records.text_at(record, "type").startswith(("apply_", "refresh_start", "change_summary")):
+            if not records.text_at(record, "type").startswith(_RECORDS_OF_NOTE):
                 return True
             text = records.text_at(record, "@message")
         if line := parse_progress(text):
@@ -195,9 +235,9 @@ class ChangeReader(ChangeList):
         elif (count := parse_applied(text)) is not None:
             self.note_saved(count)
         elif planned := _TO_ADD.match(text):
-            self.saw_progress, self._to_add = True, int(planned[1])
+            self._saw_plan, self._to_add = True, int(planned[1])
         else:
-            return False
+            return self._read_heading(text, time)
         return True
 
 

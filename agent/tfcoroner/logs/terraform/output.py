@@ -174,6 +174,7 @@ class OutputReader:
             return False
         self._close_error()
         self._in_warning = self._under_box_top = False
+        self.progress.remark(quote(heading, number))
         if heading.startswith("Error: "):
             self._quoting.end()
             error = Diagnostic(summary=heading[6:].lstrip(), heading=quote(heading, number), boxed=True)
@@ -223,6 +224,7 @@ class OutputReader:
         elif text.startswith("Warning: "):
             self._close_error()
             self._in_warning = line.box == "side"
+            self.progress.remark(evidence)
         elif (command := echoed_command(text)) and not self._only_suggests_it(line):
             self._next_command()
             self.progress.begin_command(command, evidence)

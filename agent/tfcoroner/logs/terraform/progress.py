@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
+from typing import cast
 
 from msgspec.structs import replace
 
-from tfcoroner.logs.facts import MAX_TRACKED, Change, Command, PlannedAction, Work, track
+from tfcoroner.logs.facts import MAX_TRACKED, Change, Command, PlannedAction, Remark, Work, track
 from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.changes import MAX_CHANGES
@@ -30,6 +31,12 @@ _WORKING = re.compile(
     r"|(?P<refresh>Refreshing Terraform state)|Planning failed|Failure! \d+ passed"
     r"|(?:Terraform|OpenTofu) (?:(?P<plan>will perform the following actions:|used the selected providers)"
     r"|planned the following)"
+)
+_REMARK = re.compile(
+    r"(?P<targeted>(?:Warning: |- )(?:Resource targeting is in effect|Applied changes may be incomplete))"
+    r"|(?P<remote>Running (?:plan|apply) in .{1,100}\. Output will stream here)"
+    r"|(?P<test>\S{1,500}\.t(?:f|ofu)test\.(?:hcl|json)\.\.\. )"
+    r"|(?P<log_cut>Job's log exceeded limit|This step has been truncated due to its large size)"
 )
 _WORKSPACE = re.compile(r'(?:Created and s|S)witched to workspace "([^"]{1,200})"')
 _TOTAL = re.compile(r"(\d{1,9}) to ([a-z]{1,10})")
@@ -111,7 +118,17 @@ class ProgressReader:
         elif backend := _BACKEND.match(text):
             facts.identity.backend = backend[1]
         else:
-            return self._plan(text)
+            return self.remark(evidence) or self._plan(text)
+        return True
+
+    def remark(self, evidence: Evidence) -> bool:
+        """Notes a line that says what kind of run this is, or that its log is cut."""
+        if (found := _REMARK.match(evidence.text)) is None:
+            return False
+        if found["remote"] or (found["test"] and "test" not in self._facts.progress.remarks):
+            self._lane.enter("start", evidence)
+            self.working(evidence)
+        self._facts.progress.remarks.add(cast(Remark, found.lastgroup))
         return True
 
     def begin_command(self, command: Command, evidence: Evidence) -> None:

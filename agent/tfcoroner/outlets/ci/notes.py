@@ -9,13 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, TextIO
 
+from msgspec.structs import replace
+
+from tfcoroner.host.ci import ci_job
 from tfcoroner.logs.syntax.colours import COLOUR
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
+from tfcoroner.model.recovery import Recovery
 from tfcoroner.outlets.ci.commands import defuse
+from tfcoroner.outlets.commands import RecoverySource, verdict_with_commands, with_commands
 from tfcoroner.outlets.reports.markdown import render_note, render_notice_note
 from tfcoroner.outlets.reports.wording import cause_label, visible
-from tfcoroner.outlets.text.recovery import overview
+from tfcoroner.outlets.text.recovery import hazards_beyond_the_steps, overview
 from tfcoroner.outlets.text.terminal import render_notice, render_verdict, wants_colour
 
 ANNOTATE_SECONDS = 10
@@ -28,6 +33,8 @@ _COLOURS = re.compile(f"({COLOUR})")
 
 RETRIED = "The job ran it again, and that run succeeded."
 MAY_BE_TWICE = "What the first run created and did not record may now exist twice."
+
+_JOB_LOG = RecoverySource(["--log", "JOB_LOG"], note="JOB_LOG is this job's whole log, saved as a file.")
 
 Level = Literal["error", "warning"]
 
@@ -44,13 +51,44 @@ class _Note(NamedTuple):
     level: Level
 
 
-def announce(incident: Incident, environ: Mapping[str, str], out: TextIO, *, retried: bool = False) -> None:
+class WhereKept(NamedTuple):
+    """Where the reader of a job's log can find its incidents."""
+
+    state_dir: str | None = None
+    """The store's folder, unless it is the default one."""
+    needs_sudo: bool = False
+    has_bundles: bool = False
+
+    def in_store(self, incident_id: str) -> RecoverySource:
+        source = RecoverySource.in_store(incident_id, state_dir=self.state_dir)
+        return source._replace(needs_sudo=source.needs_sudo or self.needs_sudo)
+
+    def source(self, incident_id: str, environ: Mapping[str, str]) -> RecoverySource:
+        """Whoever reads a CI job's log is seldom on its runner, which may be gone by then."""
+        if ci_job(environ) is None:
+            return self.in_store(incident_id)
+        return RecoverySource.in_bundle(incident_id) if self.has_bundles else _JOB_LOG
+
+    def with_commands(self, notice: Notice) -> Notice:
+        source = self.in_store(notice.incident) if notice.incident else _JOB_LOG
+        return replace(notice, recovery=with_commands(notice.recovery, source))
+
+
+def announce(
+    incident: Incident,
+    environ: Mapping[str, str],
+    out: TextIO,
+    kept: WhereKept = WhereKept(),  # noqa: B008
+    *,
+    retried: bool = False,
+) -> None:
     """Prints the verdict on `out`. A CI system that cannot take a note costs only that note."""
+    incident = verdict_with_commands(incident, kept.source(incident.id, environ))
     closing = f"Incident {incident.id}"
     left_changes = incident.recovery and (incident.recovery.counts.total or incident.recovery.gaps)
     outcome = [f"{RETRIED} {MAY_BE_TWICE}" if left_changes else RETRIED] if retried else []
     verdict = render_verdict(incident, colour=wants_colour(out)).rstrip()
-    recovery = [overview(incident.recovery)] if incident.recovery else []
+    recovery = [overview(incident.recovery), *_step_lines(incident.recovery)] if incident.recovery else []
     note = _Note(
         key=incident.id,
         title=_title(incident.cause),
@@ -59,7 +97,7 @@ def announce(incident: Incident, environ: Mapping[str, str], out: TextIO, *, ret
             incident.summary,
             *outcome,
             *recovery,
-            *(one.text for one in incident.hazards),
+            *(one.text for one in hazards_beyond_the_steps(incident)),
             *incident.advice,
         ],
         closing=closing,
@@ -70,17 +108,21 @@ def announce(incident: Incident, environ: Mapping[str, str], out: TextIO, *, ret
 
 
 def announce_notice(notice: Notice, environ: Mapping[str, str], out: TextIO, level: Level = "error") -> None:
-    steps = [f"{step.text} {step.command or ''}".rstrip() for step in notice.recovery.steps]
+    """Takes a notice that `WhereKept.with_commands` has completed."""
     note = _Note(
         key=f"{notice.cause}-{notice.incident or 'notice'}",
         title=_title(notice.cause),
         text=render_notice(notice),
-        lines=[notice.summary, *steps],
+        lines=[notice.summary, *_step_lines(notice.recovery)],
         closing=overview(notice.recovery),
         markdown=render_notice_note(notice),
         level=level,
     )
     _post(note, environ, out)
+
+
+def _step_lines(recovery: Recovery) -> list[str]:
+    return [f"{step.text} {step.command or ''}".rstrip() for step in recovery.steps]
 
 
 def _post(note: _Note, environ: Mapping[str, str], out: TextIO) -> None:

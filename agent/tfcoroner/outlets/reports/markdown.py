@@ -8,7 +8,7 @@ from tfcoroner.logs.go.trace_start import STARTS
 from tfcoroner.model.attachment import KERNEL_LOG, Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
-from tfcoroner.model.recovery import Recovery, Step
+from tfcoroner.model.recovery import Step
 from tfcoroner.outlets.reports import facts, last_words
 from tfcoroner.outlets.reports.wording import (
     CONFIDENTIAL,
@@ -19,7 +19,7 @@ from tfcoroner.outlets.reports.wording import (
     tracker,
     visible,
 )
-from tfcoroner.outlets.text.recovery import first_steps, overview
+from tfcoroner.outlets.text.recovery import hazards_beyond_the_steps, overview, where_the_list_is
 
 MAX_CHARACTERS = 60_000
 """GitHub refuses an issue of more than 65,536."""
@@ -52,7 +52,9 @@ def render_markdown(incident: Incident, attachments: Sequence[Attachment]) -> st
         *_section("Memory", _bullets(facts.memory_notes(incident))),
         *_section("Evidence", *_evidence(incident)),
         *_section("Trace", trace and _fenced(trace)),
-        *_next_steps(incident, "##"),
+        # The steps name the job's folders and flags, so this report has the hazards in their place.
+        *_section("Before you run it again", _bullets(each.text for each in incident.hazards)),
+        *_section("What to do", _bullets(incident.advice)),
         *_section("What could not be seen", _bullets(f"{gap.what}: {gap.why}" for gap in incident.missing)),
         *_section("Recurrence", _prose(facts.recurrence(incident))),
     ]
@@ -73,8 +75,8 @@ def render_note(incident: Incident, *remarks: str) -> str:
     blocks = [
         *_verdict(incident, "###"),
         *map(_prose, remarks),
-        *_next_steps(incident, "####"),
-        *_section("Recovery", *_recovery(incident.recovery), level="####"),
+        *_section("Before you run it again", *_recovery(incident), level="####"),
+        *_section("What to do", _bullets(incident.advice), level="####"),
         *_section("Evidence", *_evidence(incident), level="####"),
         *_section("Recurrence", _prose(facts.recurrence(incident)), level="####"),
     ]
@@ -101,18 +103,12 @@ def _verdict(incident: Incident, level: str) -> list[str]:
     return [f"{level} {_prose(title)}", joined(_prose(incident.summary), certainty, unsettled)]
 
 
-def _next_steps(incident: Incident, level: str) -> list[str]:
-    return [
-        *_section("Before you run it again", _bullets(each.text for each in incident.hazards), level=level),
-        *_section("What to do", _bullets(incident.advice), level=level),
-    ]
-
-
-def _recovery(recovery: Recovery | None) -> list[str]:
-    if recovery is None:
-        return []
-    steps, rest = first_steps(recovery)
-    return [_prose(overview(recovery)), *_steps(steps), _prose(rest or "")]
+def _recovery(incident: Incident) -> list[str]:
+    hazards = _bullets(each.text for each in hazards_beyond_the_steps(incident))
+    if (recovery := incident.recovery) is None:
+        return [hazards]
+    closing = _prose(where_the_list_is(recovery) or "")
+    return [_prose(overview(recovery)), hazards, *_steps(recovery.steps), closing]
 
 
 def _steps(steps: Sequence[Step]) -> list[str]:

@@ -10,13 +10,14 @@ from tfcoroner import __version__
 from tfcoroner.diagnosis.causes import incident_causes
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
+from tfcoroner.outlets.commands import RecoverySource, verdict_with_commands
 from tfcoroner.outlets.imports import imports_name
 from tfcoroner.outlets.reports import facts, last_words, wording
 from tfcoroner.outlets.reports.chart import memory_chart, memory_in_words
 from tfcoroner.outlets.reports.headline import headline
 from tfcoroner.outlets.reports.listing import Listing
 from tfcoroner.outlets.reports.log_tails import log_tails
-from tfcoroner.outlets.text.recovery import overview
+from tfcoroner.outlets.text.recovery import hazards_beyond_the_steps, overview
 from tfcoroner.phrases import size
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ def render_html(incident: Incident, attachments: Sequence[Attachment], *, served
     ci = incident.run.ci
     return render_page(
         "incident.html",
-        incident=incident,
+        # Whoever reads a page may have no access to the runner, but can always get the bundle.
+        incident=verdict_with_commands(incident, RecoverySource.in_bundle(incident.id)),
         attachments=attachments,
         served=served,
         files=f"/incidents/{quote(incident.id)}/" if served else "",
@@ -76,6 +78,7 @@ def _environment() -> "Environment":
         memory_in_words=memory_in_words,
         tracker=wording.tracker,
         recovery_overview=overview,
+        hazards_beyond_the_steps=hazards_beyond_the_steps,
         imports_name=imports_name,
         split_code=_CODE.split,
         version=__version__,

@@ -8,9 +8,8 @@ from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery, Recovery, Step
+from tfcoroner.model.verdict import Hazard, Verdict
 
-FIRST_STEPS = 3
-"""As many as a job's log has room for."""
 LIST_LOST = "The stored list of changes is damaged or missing."
 IDS_LEFT_OUT = (
     "Some IDs may be secrets, so the incident does not keep them. To take them from the job's own log, add"
@@ -18,6 +17,7 @@ IDS_LEFT_OUT = (
 )
 NEVER_LISTED = "The release that stored this incident kept no list of changes."
 
+_TOLD_BY_THE_STEPS = ("unrecorded_resource", "state_behind", "state_lock", "orphan_process")
 _RETRY = {
     "safe": "Nothing is left to mend, so it is safe to run it again.",
     "unsafe": "Do not run it again yet.",
@@ -47,15 +47,17 @@ def overview(recovery: Recovery) -> str:
     lacking = " and ".join(f"{count:,} {kind}" for count, kind in kinds if count)
     noun = "change" if counts.total == 1 else "changes"
     sentences = [_RETRY[recovery.retry]]
+    if lacking and recovery.retry == "safe":
+        return f"{sentences[0]} The next plan picks up {lacking} {noun}."
     sentences += [f"The state may lack {lacking} {noun}."] if lacking else []
     sentences += ["The list of changes may not be whole.", *recovery.gaps] if recovery.gaps else []
     return " ".join(sentences)
 
 
-def first_steps(recovery: Recovery) -> tuple[list[Step], str | None]:
-    """The steps that a job is shown, and a sentence that says where the rest is."""
-    rest = len(recovery.steps) - FIRST_STEPS
-    if rest <= 0 and not recovery.counts.total:
-        return recovery.steps, None
-    what = f"all {len(recovery.steps)} steps and the changes" if rest > 0 else "the changes"
-    return recovery.steps[:FIRST_STEPS], f"`{recovery.command}` prints {what}."
+def where_the_list_is(recovery: Recovery) -> str | None:
+    return f"`{recovery.command}` lists the changes." if recovery.counts.total else None
+
+
+def hazards_beyond_the_steps(verdict: Verdict) -> list[Hazard]:
+    """Returns the hazards to show beside the steps, so that a reader is told each thing once."""
+    return [one for one in verdict.hazards if not (verdict.recovery and one.kind in _TOLD_BY_THE_STEPS)]

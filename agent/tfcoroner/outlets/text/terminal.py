@@ -7,10 +7,15 @@ from typing import TextIO
 
 from tfcoroner.diagnosis.causes import cause_named
 from tfcoroner.model.next_run import Notice
-from tfcoroner.model.recovery import FullRecovery, Recovery, Step
-from tfcoroner.model.verdict import Evidence, Hazard, RunVerdict, Verdict, VerdictWithRuns
+from tfcoroner.model.recovery import FullRecovery, Recovery, ResourceChange, Step
+from tfcoroner.model.verdict import Evidence, RunVerdict, Verdict, VerdictWithRuns
 from tfcoroner.outlets.ci.commands import defuse
-from tfcoroner.outlets.text.recovery import FIRST_STEPS, IDS_LEFT_OUT, first_steps, overview
+from tfcoroner.outlets.text.recovery import (
+    IDS_LEFT_OUT,
+    hazards_beyond_the_steps,
+    overview,
+    where_the_list_is,
+)
 
 WIDTH = 100
 _LABEL_WIDTH = 10
@@ -47,12 +52,13 @@ def render_verdict(verdict: Verdict, *, colour: bool) -> str:
     cause_style = {"none": _GREEN, "unknown": _YELLOW}.get(verdict.cause, _RED)
     lines = [paint(row, _BOLD) for row in _wrap(verdict.summary, WIDTH)]
     # What must be mended before the job runs again comes first.
-    steps = section("Hazards", [f"- {one.text}" for one in _hazards_beyond_the_steps(verdict)], _YELLOW)
+    hazards = [f"- {one.text}" for one in hazards_beyond_the_steps(verdict)]
     if recovery := verdict.recovery:
-        first, rest = first_steps(recovery)
-        steps += section("Recovery", [overview(recovery)], _YELLOW if first else _DIM)
-        steps += [" " * _LABEL_WIDTH + row for row in _step_rows(first, WIDTH - _LABEL_WIDTH)]
-        steps += section("", [rest] if rest else [])
+        steps = section("Recovery", [overview(recovery), *hazards], _YELLOW if recovery.steps else _DIM)
+        steps += [" " * _LABEL_WIDTH + row for row in _step_rows(recovery.steps, WIDTH - _LABEL_WIDTH)]
+        steps += section("", list(filter(None, [where_the_list_is(recovery)])))
+    else:
+        steps = section("Hazards", hazards, _YELLOW)
     steps += section("Next", [f"{number}. {text}" for number, text in enumerate(verdict.advice, 1)], _BOLD)
     lines += ["", *steps] if steps else []
     lines += ["", paint("Cause".ljust(_LABEL_WIDTH), _DIM) + paint(verdict.cause, cause_style)]
@@ -95,10 +101,7 @@ def render_notice(notice: Notice) -> str:
 
 
 def render_recovery(recovery: FullRecovery) -> str:
-    changes = [
-        defuse(printable(f"{one.status:<11}{one.action:<7}{one.address}  {one.id or ''}".rstrip()))
-        for one in recovery.changes
-    ]
+    changes = [defuse(printable(_change_row(one))) for one in recovery.changes]
     if any(one.id_left_out for one in recovery.changes):
         changes += ["", *_wrap(IDS_LEFT_OUT, WIDTH)]
     verdict, steps = _recovery_paragraphs(recovery)
@@ -118,11 +121,9 @@ def _error_items(verdict: Verdict) -> list[str]:
     ]
 
 
-def _hazards_beyond_the_steps(verdict: Verdict) -> list[Hazard]:
-    """When every step is on the screen, they already say what to look for and how to import it."""
-    recovery = verdict.recovery
-    is_told = recovery and recovery.counts.unfinished and len(recovery.steps) <= FIRST_STEPS
-    return [hazard for hazard in verdict.hazards if not (is_told and hazard.kind == "unrecorded_resource")]
+def _change_row(change: ResourceChange) -> str:
+    status = change.doubt if change.doubt in ("planned", "duplicate") else change.status
+    return f"{status:<11}{change.action:<7}{change.address}  {change.id or ''}".rstrip()
 
 
 def _recovery_paragraphs(recovery: Recovery) -> tuple[list[str], list[str]]:

@@ -21,6 +21,8 @@ from tfcoroner.wrap.relay.handover import Launch
 class CommandMachine(Machine):
     """The command may be dying when it is first seen, with /proc already empty. The relay knows it still."""
 
+    is_part_of_the_job = True
+
     def __init__(self, settings: Settings, launch: Launch) -> None:
         super().__init__(settings)
         self._launch = launch

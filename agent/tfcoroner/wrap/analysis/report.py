@@ -63,9 +63,8 @@ def report(
         if snapshot.record.key == stand_in and not findings.explain_the_status:
             findings.add(findings.judge(replace(snapshot, is_stand_in=True), unseen=True))
     if findings.incidents or findings.notices:
-        _tell(
-            findings.incidents, findings.notices, past_runs, launch, bundle_dir, succeeded=not ending.status
-        )
+        incidents, notices = findings.incidents, findings.notices
+        _tell(incidents, notices, past_runs, launch, settings, bundle_dir, succeeded=not ending.status)
     findings.remember()
 
 
@@ -157,24 +156,25 @@ def _tell(
     notices: list[Notice],
     past_runs: list[Entry],
     launch: Launch,
+    settings: Settings,
     bundle_dir: Path | None,
     *,
     succeeded: bool,
 ) -> None:
     from tfcoroner.outlets.bundle.archive import bundle_bytes
     from tfcoroner.outlets.bundle.folder import save_bundle
-    from tfcoroner.outlets.ci.notes import announce, announce_notice
+    from tfcoroner.outlets.ci.notes import WhereKept, announce, announce_notice
     from tfcoroner.recording.retries import Retries
 
-    retries = Retries()
+    retries, kept = Retries(), WhereKept(settings.state_dir or None, has_bundles=bundle_dir is not None)
     for entry in past_runs if succeeded else ():
         retries.note(entry.run)
     for incident, files in recorded:
-        announce(incident, launch.environ, sys.stderr, retried=retries.got_over(incident.id))
+        announce(incident, launch.environ, sys.stderr, kept, retried=retries.got_over(incident.id))
         if bundle_dir:
             try:
                 say(f"wrote {save_bundle(bundle_dir, incident.id, bundle_bytes(incident, files))}")
             except UserError as error:
                 say(str(error))
-    for notice in notices:
+    for notice in map(kept.with_commands, notices):
         announce_notice(notice, launch.environ, sys.stderr, level="warning" if succeeded else "error")

@@ -100,7 +100,7 @@ def _status_may_be_ordinary(run: RunEvidence, core: ProcessRecord) -> bool:
 def _left_providers(run: RunEvidence, core: ProcessRecord) -> bool:
     """Core shuts its providers down before any ordinary exit."""
     cut_off = (provider for provider in run.record.providers if provider.signal == signal.SIGPIPE)
-    return any(child.parent_pid == core.pid for child in (*run.orphans, *cut_off))
+    return any(child.parent_pid == core.pid for child in (*run.record.orphans, *cut_off))
 
 
 def _gave_no_plan(run: RunEvidence, core: ProcessRecord) -> bool:

@@ -15,17 +15,16 @@ from tfcoroner.diagnosis.detect.fates import (
 )
 from tfcoroner.diagnosis.detect.largest_process import largest_process
 from tfcoroner.diagnosis.detect.live import deaths as live_deaths
-from tfcoroner.diagnosis.detect.live.aftermath import aftermath
 from tfcoroner.diagnosis.detect.live.calls import calls_in_flight
 from tfcoroner.diagnosis.detect.live.first_death import first_death
 from tfcoroner.diagnosis.detect.live.gaps import gaps
 from tfcoroner.diagnosis.detect.live.last_look import last_look
-from tfcoroner.diagnosis.detect.live.process_death import sent_by_another
+from tfcoroner.diagnosis.detect.live.process_death import GO_DIED, sent_by_another
 from tfcoroner.diagnosis.detect.live.run_evidence import RunEvidence
 from tfcoroner.diagnosis.detect.live.shared_output import doubt_if_untied
 from tfcoroner.diagnosis.detect.shared import add_plan
 from tfcoroner.model.past_run import Outcome
-from tfcoroner.model.run_record import CANCEL_SIGNALS, CHANGING_COMMANDS, Snapshot
+from tfcoroner.model.run_record import CANCEL_SIGNALS, CHANGING_COMMANDS, ProcessRecord, Snapshot
 from tfcoroner.model.sources import RUN
 from tfcoroner.model.verdict import Evidence, OomKill, Victim
 
@@ -55,7 +54,9 @@ def detect(snapshot: Snapshot) -> Detection:
         # Only the output tells of this death, and the pid is the script's.
         found.certainty, found.victim.pid = "inferred", None
     found.collateral_errors = max((log.errors.collateral_count for log in run.logs.parts), default=0)
-    found.aftermath = aftermath(run, found)
+    if found.victim and found.victim.role == "core" and (core := run.record.core):
+        found.exit_status_misleads = core.exit_code == GO_DIED
+        found.was_rerun = found.process is not None and _was_rerun(run, core, found.process)
     found.gaps, found.not_captured = gaps(run, found), list(snapshot.missing)
     doubt_if_untied(found, snapshot)
     add_plan(found, run.logs)
@@ -123,6 +124,14 @@ def _ended_by_itself(run: RunEvidence) -> Detection:
     if isinstance(by_logs.fate, Failed) or (isinstance(by_logs.fate, Succeeded) and not has_failed):
         return replace(by_logs)
     return Detection(fate=Unclear(seen="failure" if has_failed or run.shows_loss else "nothing"))
+
+
+def _was_rerun(run: RunEvidence, outer: ProcessRecord, victim: ProcessRecord) -> bool:
+    if victim is outer or not victim.signal:
+        return False
+    return outer.exit_code == 0 or any(
+        one.parent_pid == outer.pid and one.started > victim.started for one in run.record.processes
+    )
 
 
 def _oom_kills(run: RunEvidence, found: Detection) -> list[OomKill]:

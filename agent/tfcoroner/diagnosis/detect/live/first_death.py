@@ -54,5 +54,5 @@ def _lost_for_sure(run: RunEvidence, process: ProcessRecord) -> bool:
     if process.status is not None:
         return True
     if process.role == "core":
-        return bool(run.orphans) or (run.saw_stdout and run.logs.stops_short)
+        return bool(run.record.orphans) or (run.saw_stdout and run.logs.stops_short)
     return run.shows_loss

@@ -8,18 +8,13 @@ from tfcoroner.diagnosis.detect.saved import detect as saved
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.run_record import (
-    BOTH,
     CANCEL_SIGNALS,
     CHANGING_COMMANDS,
-    STDERR,
-    STDOUT,
     TF_LOG,
-    ProcessRecord,
     RunRecord,
     Snapshot,
 )
 
-ORPHAN_SECONDS = 0.2
 STATEFUL_COMMANDS = CHANGING_COMMANDS | {"plan"}
 
 
@@ -39,18 +34,7 @@ class RunEvidence:
             self.logs = _without_the_deaths_of_others(self.record, self.logs)
         self.tool = self.record.context.run.tool or self.logs.tool
         self.version = self.logs.version or self.record.context.run.version
-        whole = {
-            log.name
-            for log in snapshot.logs
-            if not log.lost_bytes and (len(log.pieces) == 1 or any(log.pieces))
-        }
-        self.saw_stdout = bool(whole & {STDOUT, BOTH})
-        self.joined_late = any(
-            log.name in (STDOUT, BOTH) and len(log.pieces) > 1 and not log.pieces[0] for log in snapshot.logs
-        )
-        # `test` creates resources without a word.
-        self.saw_all_progress = self.saw_stdout and not self.joined_late and self.command != "test"
-        self.saw_errors = bool(whole & {STDERR, BOTH})
+        self.saw_stdout, self.saw_errors = snapshot.saw_stdout, snapshot.saw_errors
 
     @cached_property
     def by_logs_alone(self) -> Detection:
@@ -73,18 +57,6 @@ class RunEvidence:
         if self.logs.core_was_interrupted and not any(core.first_signal(*CANCEL_SIGNALS) for core in cores):
             return 0.0
         return min(times, default=None)
-
-    @property
-    def orphans(self) -> list[ProcessRecord]:
-        """Those that were seen alive a while after the core that started them had gone."""
-        ends = {process.pid: process.ended for process in self.record.processes if process.role == "core"}
-        return [
-            process
-            for process in self.record.processes
-            if process.ended is None
-            and (ended := ends.get(process.parent_pid or 0) or self.record.ended) is not None
-            and process.last_alive > ended + ORPHAN_SECONDS
-        ]
 
 
 def _without_the_deaths_of_others(record: RunRecord, logs: Account) -> Account:

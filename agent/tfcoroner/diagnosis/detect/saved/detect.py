@@ -3,10 +3,9 @@
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.detection import Detection, Gap
-from tfcoroner.diagnosis.detect.fates import Failed, Succeeded, Unclear
+from tfcoroner.diagnosis.detect.fates import Crashed, Failed, Succeeded, Unclear
 from tfcoroner.diagnosis.detect.in_flight import calls_in_logs
 from tfcoroner.diagnosis.detect.saved import deaths as saved_deaths
-from tfcoroner.diagnosis.detect.saved.aftermath import aftermath
 from tfcoroner.diagnosis.detect.saved.kills import match_kill
 from tfcoroner.diagnosis.detect.saved.last_words import last_words
 from tfcoroner.diagnosis.detect.shared import add_plan, errors_of
@@ -55,7 +54,8 @@ def detect(logs: Account, kills: list[KillRecord] | None = None) -> Detection:
     found.collateral_errors = sum(log.errors.collateral_count for log in logs.parts)
     found.last_words = last_words(found, logs)
     found.errors = errors_of(found, logs)
-    found.aftermath = aftermath(found, logs)
+    if isinstance(found.fate, Crashed) and found.victim and found.victim.role == "core":
+        found.exit_status_misleads = found.fate.how != "panic"
     for log in logs.logs:
         found.gaps += [Gap("long_lines", (log.long_lines, log.file, MAX_LINE // 1024))] * bool(log.long_lines)
         found.gaps += [Gap("too_many_runs", (log.file, MAX_RUNS))] * log.has_too_many_runs
@@ -99,7 +99,11 @@ def _rank(problem: Problem) -> tuple[bool, int, bool]:
     # A lock that cannot be taken ends the run. One that cannot be released is an afterthought.
     blocks = problem.cause == "state_lock" and problem.kind != "not_released"
     guess = not problem.certain or problem.cause == "unknown"
-    return guess, 1 if blocks else _PRECEDENCE.index(problem.cause), problem.kind != "errored_file"
+    return (
+        guess,
+        1 if blocks else _PRECEDENCE.index(problem.cause),
+        problem.kind not in ("errored_file", "printed"),
+    )
 
 
 def _succeeded(logs: Account) -> Detection | None:
