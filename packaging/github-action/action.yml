@@ -28,6 +28,31 @@ inputs:
   upload-bundle:
     description: With `true`, an incident's bundle is kept as an artifact of the workflow run.
     default: "false"
+  upload-url:
+    description: >-
+      The fleet's bucket, such as `s3://BUCKET/PREFIX`. It gets each incident, a record of each run, and a
+      record as the run goes, which outlives a runner that is lost.
+    default: ""
+  upload-region:
+    description: The region of an S3 bucket outside us-east-1.
+    default: ""
+  upload-endpoint:
+    description: The address of a server other than the cloud's own.
+    default: ""
+  upload-credentials:
+    description: >-
+      A secret that holds the bucket's keys, as lines of NAME=VALUE or as Google's JSON key. Without it, the
+      job's own credentials are used.
+    default: ""
+  webhook-url:
+    description: A secret that holds the address to which each incident is posted.
+    default: ""
+  webhook-secret:
+    description: A secret with which each post is signed.
+    default: ""
+  webhook-format:
+    description: Either `json` or `slack`. The default is `json`.
+    default: ""
   python:
     description: The Python, 3.11 or later, to install tfcoroner with when there is no tarball.
     default: python3
@@ -93,6 +118,13 @@ runs:
         INPUT_WARN: ${{ inputs.warn }}
         INPUT_DEADLINE: ${{ inputs.deadline }}
         INPUT_BUNDLE_DIR: ${{ steps.install.outputs.bundle-dir }}
+        INPUT_UPLOAD_URL: ${{ inputs.upload-url }}
+        INPUT_UPLOAD_REGION: ${{ inputs.upload-region }}
+        INPUT_UPLOAD_ENDPOINT: ${{ inputs.upload-endpoint }}
+        INPUT_UPLOAD_CREDENTIALS: ${{ inputs.upload-credentials }}
+        INPUT_WEBHOOK_URL: ${{ inputs.webhook-url }}
+        INPUT_WEBHOOK_SECRET: ${{ inputs.webhook-secret }}
+        INPUT_WEBHOOK_FORMAT: ${{ inputs.webhook-format }}
       run: |
         if [ -z "$INPUT_RUN" ]; then
           echo "::error title=tfcoroner::The input 'run' is empty. Give it the command to run."
@@ -116,12 +148,36 @@ runs:
         [ "${INPUT_TF_LOG,,}" = false ] && options+=(--no-tf-log)
         [ "${INPUT_WARN,,}" = false ] || options+=(--warn)
         [ -n "$INPUT_DEADLINE" ] && options+=(--deadline "$INPUT_DEADLINE")
+        for name in UPLOAD_URL UPLOAD_REGION UPLOAD_ENDPOINT WEBHOOK_FORMAT; do
+          input=INPUT_$name
+          [ -n "${!input}" ] && export "TFCORONER_$name=${!input}"
+          unset "$input"
+        done
+        # In files, so that neither the script nor a provider inherits them.
+        for name in UPLOAD_CREDENTIALS WEBHOOK_URL WEBHOOK_SECRET; do
+          input=INPUT_$name
+          if [ -n "${!input}" ]; then
+            file=$INPUT_BUNDLE_DIR.${name,,}.secret
+            (umask 077 && printf '%s\n' "${!input}" >"$file")
+            export "TFCORONER_${name}_FILE=$file"
+            unset "TFCORONER_$name"
+          fi
+          unset "$input"
+        done
         # Any value left in the environment would be redacted from the verdict.
         unset INPUT_RUN INPUT_GUARD INPUT_TF_LOG INPUT_WARN INPUT_DEADLINE INPUT_BUNDLE_DIR
         tfcoroner=$RUNNER_TEMP/tfcoroner/bin/tfcoroner
         [ -x "$tfcoroner" ] && command=("$tfcoroner" run "${options[@]}" -- "${command[@]}")
         # The runner cancels a step by signalling this very process.
         exec "${command[@]}"
+
+    - id: clean
+      name: Remove the secrets
+      if: always() && steps.install.outputs.bundle-dir != ''
+      shell: bash
+      env:
+        INPUT_BUNDLE_DIR: ${{ steps.install.outputs.bundle-dir }}
+      run: rm -f -- "$INPUT_BUNDLE_DIR".*.secret
 
     - name: Keep the bundle
       if: always() && inputs.upload-bundle == 'true' && steps.install.outputs.bundle-dir != ''

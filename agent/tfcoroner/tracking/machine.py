@@ -250,6 +250,10 @@ class Machine:
     def backend(self, core: ProcessRecord) -> Literal["local", "remote"]:
         return "local" if descriptors.holds_file_lock(core.pid) else "remote"
 
+    def watches(self, stat: procfs.Stat) -> bool:
+        """Whether a run beside that live process would be watched."""
+        return self._in_scope(stat, cgroups.membership(stat.pid))
+
     def covers(self, cgroup: str | None) -> bool:
         """Whether a process that was never seen would have been watched."""
         return self._settings.under is None and self._in_cgroups([cgroup] if cgroup else [])

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -52,7 +53,7 @@ def run_script(folder, script, **environ):
         "INPUT_DEADLINE": "",
         "INPUT_BUNDLE_DIR": str(folder / "bundles"),
     }
-    return run_step("run", folder, **inputs | environ)
+    return run_step("run", folder, **dict.fromkeys(STEPS["run"]["env"], "") | inputs | environ)
 
 
 @pytest.fixture
@@ -189,3 +190,24 @@ def test_it_installs_a_tarball_without_python(tmp_path):
     result = install_step(tmp_path, tarball, as_pasted)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
     assert run_script(tmp_path, "env | grep -x TF_[L]OG=ERROR").returncode == 0
+
+
+def test_the_inputs_deliver_and_their_secrets_stay_out_of_the_script(installed, receiver):
+    (installed / "bucket").mkdir()
+    workspace = Workspace(installed / "work", PROVIDER_PANIC)
+    result = run_script(
+        installed,
+        f"env; cd work; {workspace.tool} apply -auto-approve",
+        CHECKPOINT_DISABLE="1",
+        INPUT_UPLOAD_URL=(installed / "bucket").as_uri(),
+        INPUT_WEBHOOK_URL=receiver.url,
+        INPUT_WEBHOOK_SECRET="the-signing-secret",
+    )
+    (posted,) = receiver.incidents()
+    assert json.loads((installed / "bucket/v1/incidents" / f"{posted['id']}.json").read_text()) == posted
+    assert "webhook-signature" in receiver.accepted[0].headers
+    assert "the-signing-secret" not in result.stdout
+    assert receiver.url not in result.stdout
+    assert {path.stat().st_mode & 0o777 for path in installed.glob("*.secret")} == {0o600}
+    run_step("clean", installed, INPUT_BUNDLE_DIR=str(installed / "bundles"))
+    assert not list(installed.glob("*.secret"))

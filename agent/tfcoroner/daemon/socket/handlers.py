@@ -17,7 +17,9 @@ from tfcoroner.daemon.upkeep import Upkeep
 from tfcoroner.errors import UserError
 from tfcoroner.host import procfs
 from tfcoroner.model.live_run import LiveSummary
+from tfcoroner.model.sources import EBPF
 from tfcoroner.outlets.delivery import Delivery
+from tfcoroner.outlets.delivery.targets import target_digests
 from tfcoroner.outlets.http.request import BusyError
 from tfcoroner.recording.access import RECENT_SECONDS, Caller, JobIdentity, Match
 from tfcoroner.recording.watcher import Watcher
@@ -76,6 +78,10 @@ class RequestHandler:
     def answer(self, request: Request, caller: Caller) -> Reply:
         if request.action == "status":
             return msgspec.structs.replace(self.status, store_problem=self._upkeep.store_problem())
+        if request.action == "delivery":
+            is_watched = self._watcher.machine.watches(caller.lineage[0])
+            targets = target_digests(self._settings) if is_watched else {}
+            return Reply(targets=targets, copies_output=EBPF not in self._watcher.tracker.down)
         if request.action == "try_upload":
             return self._try_upload(caller)
         try:

@@ -18,7 +18,7 @@ PATIENCE_SECONDS = 30.0
 
 
 class Request(Struct, kw_only=True):
-    action: Literal["explain", "flush", "ps", "status", "try_upload"]
+    action: Literal["delivery", "explain", "flush", "ps", "status", "try_upload"]
     bundles: bool = False
     working_tree: str | None = None
 
@@ -44,6 +44,10 @@ class Reply(Struct, kw_only=True):
     """Why the daemon cannot write to its state folder."""
     uploaded: str | None = None
     """The address of the object that `try_upload` wrote."""
+    targets: dict[str, str] = {}
+    """For `delivery`: digests of the targets that the daemon sends the caller's runs to."""
+    copies_output: bool = False
+    """For `delivery`: whether the daemon sees output that goes to a pipe."""
 
 
 def ask(path: Path, request: Request, seconds: float) -> Reply:

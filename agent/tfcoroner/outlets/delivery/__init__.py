@@ -3,12 +3,12 @@
 import time
 from typing import TYPE_CHECKING
 
-from tfcoroner.outlets.metrics import Metrics
-from tfcoroner.outlets.secret_files import locate
+from tfcoroner.outlets.delivery.targets import open_target, target_digests
 from tfcoroner.settings import Settings
 
 if TYPE_CHECKING:
-    from tfcoroner.outlets.delivery.courier import Courier, Target
+    from tfcoroner.outlets.delivery.courier import Courier
+    from tfcoroner.outlets.metrics import Metrics
 
 
 class Delivery:
@@ -42,17 +42,9 @@ class Delivery:
             courier.stop()
 
 
-def open_delivery(settings: Settings, metrics: Metrics) -> Delivery:
+def open_delivery(settings: Settings, metrics: "Metrics") -> Delivery:
     """Call this only while holding the store, whose lock covers the queue too."""
-    targets: dict[str, Target] = {}
-    if settings.upload_url:
-        from tfcoroner.outlets.delivery.bucket import Bucket
-
-        targets["upload"] = Bucket(settings)
-    if settings.webhook_url or locate(settings.webhook_url_file, "webhook_url"):
-        from tfcoroner.outlets.delivery.webhook import Webhook
-
-        targets["webhook"] = Webhook(settings)
+    targets = {name: open_target(name, settings) for name in target_digests(settings)}
     if not targets:
         return Delivery([])
 

@@ -4,16 +4,12 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
-from tfcoroner.errors import UserError
-from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import RedactedIncident
-from tfcoroner.outlets.delivery.failure import DeliveryError
+from tfcoroner.outlets.delivery.failure import DeliveryError, problem_of
 from tfcoroner.outlets.delivery.spool import Spool
+from tfcoroner.outlets.delivery.targets import Target
 from tfcoroner.outlets.metrics import Backlog, Metrics
 from tfcoroner.settings import Settings
 from tfcoroner.store import record
@@ -25,11 +21,6 @@ _HOLD_SECONDS = 60.0
 """How long an incident that is not yet final waits, when no `wake` comes, before it is looked at again."""
 _SECOND_LOOK_SECONDS = 2.0
 _log = logging.getLogger(__name__)
-
-
-class Target(Protocol):
-    def send(self, incident: RedactedIncident, attachments: Sequence[Attachment]) -> None:
-        """Raises UserError, whose message is logged."""
 
 
 class _Entry(Struct):
@@ -120,11 +111,9 @@ class Courier:
         while due := self._wait_for_due():
             try:
                 self._attempt(*due)
-            except UserError as error:
-                self._failed(due[1], str(error), error.retry_after if isinstance(error, DeliveryError) else 0)
             except Exception as error:
-                # Only its kind: a library's message can quote a secret.
-                self._failed(due[1], f"It raised {type(error).__name__}.", 0)
+                retry_after = error.retry_after if isinstance(error, DeliveryError) else 0
+                self._failed(due[1], problem_of(error), retry_after)
 
     def _wait_for_due(self) -> tuple[str, _Entry] | None:
         with self._changed:

@@ -113,7 +113,8 @@ class Location:
                 f"{SETTING} has a name that {self.cloud} does not use. See docs/operating/delivery.md."
             ) from None
         except (BaseError, OSError, ValueError) as error:
-            raise DeliveryError(f"Cannot use {self.url}: {_gist(error)}") from None
+            status = int(_status(error) or 0)
+            raise DeliveryError(f"Cannot use {self.url}: {_gist(error)}", status=status) from None
         except BaseException as error:
             # A Rust panic is no Exception, and would end the courier's thread. Its class has no import.
             if type(error).__name__ != "PanicException":

@@ -47,9 +47,11 @@ class Webhook:
             headers["webhook-signature"] = " ".join(sign(key, incident.id, timestamp, body) for key in keys)
         status, retry_after = post(self._url(), body, headers, seconds=DEADLINE_SECONDS)
         if 300 <= status < 400:
-            raise DeliveryError(f"It answered {status}, and redirects are never followed. Set the final URL.")
+            raise DeliveryError(
+                f"It answered {status}, and redirects are never followed. Set the final URL.", status=status
+            )
         if not 200 <= status < 300:
-            raise DeliveryError(f"It answered {status}.", retry_after=retry_after)
+            raise DeliveryError(f"It answered {status}.", status=status, retry_after=retry_after)
 
     def _url(self) -> str:
         setting, text = "webhook_url", self._settings.webhook_url or ""

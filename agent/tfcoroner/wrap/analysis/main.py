@@ -26,6 +26,7 @@ from tfcoroner.tracking.run import LiveRun
 from tfcoroner.wrap.analysis.attribution import Attribution, last_seen
 from tfcoroner.wrap.analysis.collector import Collector
 from tfcoroner.wrap.analysis.command_machine import CommandMachine, is_the_command
+from tfcoroner.wrap.analysis.delivery import deliver
 from tfcoroner.wrap.analysis.report import report
 from tfcoroner.wrap.analysis.stops import Stops
 from tfcoroner.wrap.relay import private_log
@@ -56,6 +57,8 @@ def analyse(
 ) -> None:
     # Else a warning from the watcher or the store would break into the command's output.
     logging.disable()
+    # obstore would start a thread for each core, and threads count against the job's limit on processes.
+    os.environ["TOKIO_WORKER_THREADS"] = "1"
     launch: Launch = receive(channel)
     analysis = None
     try:
@@ -127,13 +130,15 @@ class Analysis:
             say(LOG_TAKEN)
         bundle_dir = None if self._options.bundle_dir is None else Path(self._options.bundle_dir)
         output = self._attribution.recent(0.0)
-        report(
+        incidents = report(
             troubled, output, collector.past_runs, stand_in, self._launch, ending, self._settings, bundle_dir
         )
         # Waiting for them would hold up a job that has been cancelled.
         for run in self._tracker.runs.values():
             if ending.status and run.record.ended is None:
                 say(OUTLIVED.format(run.record.processes[0].pid))
+        if warning := deliver(self._settings, incidents, [entry.run for entry in collector.past_runs]):
+            say(f"warning: {warning}")
 
     def _receive(self, channel: socket.socket) -> Ending | list[Piece | Action | Cancel]:
         """A relay that is killed takes the command with it, and can no longer say so."""

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
-from tfcoroner.model.attachment import Attachment
-from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.run_record import RunRecord, Snapshot
 from tfcoroner.recording.access import JobIdentity
@@ -18,6 +16,7 @@ from tfcoroner.recording.history_record import End, entry_of
 from tfcoroner.settings import Settings
 from tfcoroner.store.history.inbox import Entry
 from tfcoroner.wrap.analysis.command_machine import is_the_command
+from tfcoroner.wrap.analysis.delivery import Found
 from tfcoroner.wrap.analysis.history import remember
 from tfcoroner.wrap.analysis.parallel_runs import Judged, ParallelRuns, unnamed
 from tfcoroner.wrap.analysis.relayed_logs import complete_logs
@@ -40,8 +39,8 @@ def report(
     ending: Ending,
     settings: Settings,
     bundle_dir: Path | None,
-) -> None:
-    """`stand_in` is the key of the run that stands for any core that a script ran unseen."""
+) -> list[Found]:
+    """Returns the incidents. `stand_in` is the key of the run that stands for any core that ran unseen."""
     findings, parallel = _Findings(past_runs, launch, settings), ParallelRuns(troubled, output)
     judged = []
     for snapshot in (one for one in troubled if one.record.key != stand_in):
@@ -66,13 +65,14 @@ def report(
         incidents, notices = findings.incidents, findings.notices
         _tell(incidents, notices, past_runs, launch, settings, bundle_dir, succeeded=not ending.status)
     findings.remember()
+    return findings.incidents
 
 
 class _Findings:
     """What has been found of a command's runs so far."""
 
     def __init__(self, past_runs: list[Entry], launch: Launch, settings: Settings) -> None:
-        self.incidents: list[tuple[Incident, list[Attachment]]] = []
+        self.incidents: list[Found] = []
         self.notices: list[Notice] = []
         self.explain_the_status = False
         self._past_runs, self._launch, self._settings = past_runs, launch, settings
@@ -152,7 +152,7 @@ def _open_store(settings: Settings) -> "Store":
 
 
 def _tell(
-    recorded: list[tuple[Incident, list[Attachment]]],
+    recorded: list[Found],
     notices: list[Notice],
     past_runs: list[Entry],
     launch: Launch,

@@ -1,0 +1,126 @@
+"""Sends what `run` found to the bucket and the webhook. No queue outlives it, so it waits for them."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from tfcoroner.errors import UserError
+from tfcoroner.model.attachment import Attachment
+from tfcoroner.model.incident import RedactedIncident
+from tfcoroner.model.past_run import PastRun
+from tfcoroner.outlets.delivery.failure import DeliveryError, problem_of
+from tfcoroner.outlets.delivery.targets import UPLOAD, open_target, target_digests
+from tfcoroner.settings import Settings
+
+RETRY_SECONDS = 1.0
+DAEMON_SECONDS = 1.0
+_NO_ANSWER = "It did not answer within flush_seconds."
+
+Found = tuple[RedactedIncident, list[Attachment]]
+
+
+class Parcel(NamedTuple):
+    """Something to send. Only what is urgent is tried again, since the job waits meanwhile."""
+
+    what: str
+    send: Callable[[], None]
+    is_urgent: bool
+
+
+class DaemonsShare(NamedTuple):
+    """What a daemon does for this command, so that `run` need not."""
+
+    targets: frozenset[str] = frozenset()
+    sees_output: bool = False
+
+
+def daemons_share(settings: Settings) -> DaemonsShare:
+    own = target_digests(settings)
+    if not (own and os.access(settings.daemon_socket, os.F_OK)):
+        return DaemonsShare()
+    from tfcoroner.daemon.socket.protocol import Request, ask
+
+    try:
+        reply = ask(settings.daemon_socket, Request(action="delivery"), DAEMON_SECONDS)
+    except UserError:
+        return DaemonsShare()
+    shared = frozenset(name for name, digest in own.items() if reply.targets.get(name) == digest)
+    return DaemonsShare(shared, reply.copies_output)
+
+
+def deliver(settings: Settings, incidents: Sequence[Found], runs: Sequence[PastRun]) -> str | None:
+    """Returns within `flush_seconds`, with one warning if anything was not sent."""
+    deadline = time.monotonic() + settings.flush_seconds
+    shipments = []
+    for name in sorted(target_digests(settings).keys() - daemons_share(settings).targets):
+        parcels = _of_incidents(name, settings, incidents)
+        if name == UPLOAD:
+            parcels += _of_runs(settings, runs)
+        shipments.append(_Shipment(name, parcels, deadline))
+    warnings = [warning for shipment in shipments if (warning := shipment.wait())]
+    return " ".join(warnings) or None
+
+
+def _of_incidents(name: str, settings: Settings, incidents: Sequence[Found]) -> list[Parcel]:
+    def send(found: Found) -> None:
+        open_target(name, settings).send(*found)
+
+    return [Parcel(f"incident {found[0].id}", partial(send, found), is_urgent=True) for found in incidents]
+
+
+def _of_runs(settings: Settings, runs: Sequence[PastRun]) -> list[Parcel]:
+    from tfcoroner.outlets.delivery.run_bucket import RunBucket
+
+    def send(batch: list[PastRun]) -> None:
+        RunBucket(settings).send(batch)
+
+    by_day = groupby(sorted(runs, key=lambda run: run.time), key=lambda run: run.day)
+    return [Parcel("the record of this run", partial(send, list(day)), is_urgent=False) for _, day in by_day]
+
+
+class _Shipment:
+    """Sends one target's parcels in order, on a thread, since a request cannot be cut short."""
+
+    def __init__(self, target: str, parcels: list[Parcel], deadline: float) -> None:
+        self._target, self._unsent, self._deadline = target, parcels, deadline
+        self._problem = _NO_ANSWER
+        self._done = threading.Event()
+        try:
+            threading.Thread(target=self._work, name=target, daemon=True).start()
+        except RuntimeError:
+            self._problem = "The job's limit on processes leaves no room for a thread."
+            self._done.set()
+
+    def wait(self) -> str | None:
+        self._done.wait(self._deadline - time.monotonic())
+        if not (unsent := list(self._unsent)):
+            return None
+        more = " and what followed it" if len({parcel.what for parcel in unsent}) > 1 else ""
+        place = "bucket" if self._target == UPLOAD else self._target
+        return f"{unsent[0].what}{more} did not reach the {place}. {self._problem}"
+
+    def _work(self) -> None:
+        while self._unsent:
+            try:
+                self._unsent[0].send()
+            except Exception as error:
+                self._problem = problem_of(error)
+                if not (isinstance(error, DeliveryError) and self._pause_after(error)):
+                    break
+            else:
+                del self._unsent[0]
+                self._problem = _NO_ANSWER
+        self._done.set()
+
+    def _pause_after(self, error: DeliveryError) -> bool:
+        """Returns whether to try again."""
+        pause = max(RETRY_SECONDS, error.retry_after)
+        is_worth_it = not error.is_refusal and any(parcel.is_urgent for parcel in self._unsent)
+        if not is_worth_it or time.monotonic() + pause >= self._deadline:
+            return False
+        time.sleep(pause)
+        return True
