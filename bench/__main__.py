@@ -13,6 +13,7 @@ ALL = (
     "stacks",
     "diagnose",
     "job_logs",
+    "error_floods",
     "redaction",
     "store",
     "history",

@@ -36,10 +36,12 @@ def build_log(folder, size):
     return path
 
 
-def timed(command):
+def timed(command, stdin=None):
     """Wall and CPU seconds, peak resident bytes, and the output."""
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"LC_ALL": "C"}) as process:
+    with subprocess.Popen(
+        command, stdin=stdin, stdout=subprocess.PIPE, env=os.environ | {"LC_ALL": "C"}
+    ) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:

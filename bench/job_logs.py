@@ -77,19 +77,24 @@ def write_log(path, make, prefix, size):
                 return
 
 
-def unpack_first_release(folder):
+def unpack_release(commit, folder):
     archive = subprocess.run(
-        ["git", "archive", FIRST_RELEASE, "agent"], cwd=PROJECT, stdout=subprocess.PIPE, check=True
+        ["git", "archive", commit, "agent"], cwd=PROJECT, stdout=subprocess.PIPE, check=True
     )
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     compileall.compile_dir(folder / "agent", quiet=1)
     return folder / "agent"
 
 
-def cpu_seconds(source, log, causes):
+def command_of(source):
+    """Returns the command that runs tfcoroner from that folder."""
     start = f"import runpy, sys; sys.path.insert(0, {str(source)!r}); "
     start += "runpy.run_module('tfcoroner', run_name='__main__')"
-    _, seconds, _, output = timed([sys.executable, "-c", start, "diagnose", "--json", str(log)])
+    return [sys.executable, "-c", start]
+
+
+def cpu_seconds(source, log, causes):
+    _, seconds, _, output = timed([*command_of(source), "diagnose", "--json", str(log)])
     if (verdict := json.loads(output))["cause"] not in causes:
         raise RuntimeError(f"wrong verdict: {verdict['summary']}")
     return seconds
@@ -98,7 +103,7 @@ def cpu_seconds(source, log, causes):
 def measure(size=20 * 10**6, rounds=3):
     figures = {}
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        sources, log = (unpack_first_release(Path(name)), PROJECT / "agent"), Path(name, "job.log")
+        sources, log = (unpack_release(FIRST_RELEASE, Path(name)), PROJECT / "agent"), Path(name, "job.log")
         for (make, causes), (style, prefix) in itertools.product(KINDS.items(), PREFIXES.items()):
             write_log(log, make, prefix, size)
             # In turns, so that both meet the same load.

@@ -1,4 +1,4 @@
-"""Reads many lines of one kind at a time: progress, boxed errors, and the rest of a goroutine dump.
+"""Reads many lines of one kind at a time: progress, errors, and the rest of a goroutine dump.
 
 A long log is nearly all such lines. Each stretch begins with a line that was read the ordinary way, which
 shows what its prefix means. Lines that differ from it only in their time then need no peeling.
@@ -7,6 +7,7 @@ shows what its prefix means. Lines that differ from it only in their time then n
 import re
 from collections.abc import Callable
 
+from tfcoroner.logs.errors.repeats import RepeatedErrors
 from tfcoroner.logs.go.traces import TraceReader
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.lines import MAX_TEXT, Line
@@ -27,6 +28,10 @@ _BOX_TOP = rf"(?>{_CLOCK})?+([^\n╷]{{0,200}})╷\n"
 _BOX = (
     rf"{_BOX_TOP}(?P<sides>(?>(?>{_CLOCK})?+\1│{_PRINTABLE}{{0,{MAX_TEXT}}}+\n){{1,300}}+)"
     rf"(?>{_CLOCK})?+\1╵\n(?:(?>{_CLOCK})?+\n)?"
+)
+# With the blank lines after it. Groups 1 and 2 are its label and its words.
+_ONE_LINE_ERROR = (
+    rf"(?>{_CLOCK})?+([^\n]{{0,200}}?)Error: ({_PRINTABLE}{{1,2000}}+)\n(?:(?>{_CLOCK})?+\1?\n)*+"
 )
 _SIDE = r"│([^\n]*)"
 _GOROUTINE = r"goroutine \d{1,20} [^\n]{1,200}\]:"
@@ -92,6 +97,19 @@ class BulkReader:
                 break
             label, number, position = box[1], number + box[0].count("\n"), box.end()
         return position
+
+    def count_repeats(self, block: str, position: int, known: RepeatedErrors) -> int:
+        """The line at `position` began an error. Only the next heading shows that an error has one line."""
+        next_error, repeats, reached = compiled(_ONE_LINE_ERROR).match, [], position
+        if first := next_error(block, position):
+            label, position = first[1], first.end()
+            while (found := next_error(block, position)) and found[1] == label:
+                if (earlier := known.find(found[2])) is None:
+                    break
+                repeats.append((found[2], earlier))
+                reached, position = position, found.end()
+        known.count(repeats[:-1])
+        return reached
 
     def skim_dump(self, block: str, position: int, trace: TraceReader) -> int:
         """The line at `position` begins a goroutine that is not the failed one. Only its functions matter."""

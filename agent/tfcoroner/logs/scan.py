@@ -97,12 +97,17 @@ class Scanner:
         self._units = None if one_run else UnitSorter(self._lanes)
         self._streams: dict[str, _Stream] = {}
         self._open_streams: dict[str, _Stream] = {}
+        self._latest: _Stream | None = None
         self.last_lines = LastLines(
             lambda text, line: replace(self._evidence(text, "tf_log"), line=line), lambda: self._number
         )
         self._tf_logs: dict[Lane, TfLogReader] = {}
         self._tf_log = self._tf_log_of(self._lanes.shared)
         self._system = SystemLogReader(self.log.system) if trust_kernel_lines else None
+
+    @property
+    def line_number(self) -> int:
+        return self._number
 
     def read_block(self, block: str) -> None:
         if not self._lanes.one_run:
@@ -131,6 +136,14 @@ class Scanner:
     def pass_lines(self, count: int) -> None:
         """For lines that have none of the skipper's words, while nothing is open."""
         self._number += count
+
+    def pass_repeats(self, block: str, start: int, after: int) -> int:
+        """Counts the errors that only repeat others, after the line just read. Gives the position reached."""
+        output = self._latest.output if self._latest else None
+        if output is None or not output.may_repeat(self._number) or self._needs_every_line():
+            return after
+        reached = self._stretches.count_repeats(block, start, output.repeats)
+        return self._pass(block, after, max(after, reached))
 
     def close(self) -> None:
         self._number += 1
@@ -176,7 +189,7 @@ class Scanner:
                 return self._pass(
                     block, after, max(after, self._stretches.skim_dump(block, position, reading))
                 )
-        return after
+        return self.pass_repeats(block, position, after)
 
     def _needs_every_line(self) -> bool:
         """In a kernel's report or Terragrunt's, a line's meaning rests on those before it."""
@@ -233,7 +246,7 @@ class Scanner:
         if line.stream and not line.unit and not self._lanes.one_run:
             self._give_a_lane(line)
         stream, text = self._stream(line), line.text.strip()
-        self._open_streams[line.stream] = stream
+        self._latest = self._open_streams[line.stream] = stream
         if line.level and not line.box and not text.startswith("Error: "):
             return self._read_tf_log(line, line.level, text)
         if stream.output.is_data(line, self._number):

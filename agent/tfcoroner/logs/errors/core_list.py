@@ -35,6 +35,8 @@ class Heading(Struct, frozen=True):
         return not self.template
 
 
+# Several readers ask about the same error in turn.
+@functools.lru_cache(maxsize=8)
 def find_heading(text: str) -> Heading | None:
     """The entry that is the whole of `text`, which is what follows `Error: `."""
     fixed, templates = _headings()

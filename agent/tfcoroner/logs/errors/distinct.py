@@ -9,17 +9,19 @@ _INSTANCE_KEY = r'\[(?:\d+|"(?>[^"\\]|\\.)*+")\]'
 _REQUEST_ID = r"(?i:request ?id|HostID): [\w+/=-]++"
 
 
-def count_error(errors: dict[str, DistinctError], problem: Problem) -> None:
+def count_error(errors: dict[str, DistinctError], problem: Problem, times: int = 1) -> None:
     """Errors are the same if they differ only in a request's ID, or in the instance of one resource."""
     if problem.cause == "vanished":
         return
     resource = problem.address and compiled(_INSTANCE_KEY).sub("", problem.address)
     key = f"{resource} {problem.place} {compiled(_REQUEST_ID).sub('', problem.reason)}"
     if known := errors.get(key):
-        known.count += 1
+        known.count += times
         known.address = known.address if known.address == problem.address else resource
     elif len(errors) < MAX_DISTINCT and problem.reason:
-        errors[key] = DistinctError(address=problem.address, place=problem.place, text=problem.reason)
+        errors[key] = DistinctError(
+            address=problem.address, place=problem.place, text=problem.reason, count=times
+        )
 
 
 def distinct_errors(problems: list[Problem]) -> list[DistinctError]:

@@ -19,6 +19,7 @@ __all__ = ["CORE_NOT_STARTED", "MAX_BODY", "Diagnostic", "read_error", "record_e
 
 MAX_CANDIDATES = 64
 MAX_READ_IN_FULL = 300
+MAX_OF_A_CAUSE = MAX_ITEMS // 2
 # How wrappers written in Go say it.
 CORE_NOT_STARTED = r"(?:fork/exec \S{0,200}/|exec: \")(?:terraform|tofu)\"?: "
 _FROM_WRAPPERS = (
@@ -54,7 +55,7 @@ def record_error(facts: RunFacts, diagnostic: Diagnostic) -> None:
             errors.answered[problem.address] = problem.kind
     count_error(errors.distinct, problem)
     # Each cause has its own room, so that a flood of one cannot hide another.
-    if (kept := errors.kept_by_cause.get(problem.cause, 0)) < MAX_ITEMS // 2:
+    if (kept := errors.kept_by_cause.get(problem.cause, 0)) < MAX_OF_A_CAUSE:
         errors.kept_by_cause[problem.cause] = kept + 1
         errors.printed.append(problem)
 

@@ -1,5 +1,6 @@
 """Finds a server's answer inside an error. That shows who is at fault, and never what would mend it."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -64,6 +65,8 @@ class Answer(NamedTuple):
     code: str | None
 
 
+# Several readers ask about the same error in turn.
+@functools.lru_cache(maxsize=2)
 def find_answer(text: str) -> Answer | None:
     status, code, *others = (compiled(sign).search(text) for sign in (_STATUS, _CODE, _RELAYED, _BY_SDK))
     plain = [sign for sign in (status, code, *others) if sign]

@@ -63,7 +63,7 @@ class _Outliner:
     ) -> None:
         """With `kept`, the log is of one run, and what is written for each line is noted there by number."""
         self.scanner = Scanner(file, None, trust_kernel_lines, self._hear, one_run=kept is not None)
-        self._kept, self._number = kept, 0
+        self._kept = kept
         self._system = SystemLines() if trust_kernel_lines else None
         self._prefixes = Prefixes()
         self._waiting: deque[_Entry] = deque()
@@ -90,9 +90,11 @@ class _Outliner:
     def _read_block(self, block: str) -> Iterator[str]:
         position = 0
         while (position := self._pass_quiet_lines(block, position)) < len(block):
-            end = block.index("\n", position)
-            yield from self._read(block[position:end])
-            position = end + 1
+            after = block.index("\n", position) + 1
+            yield from self._read(block[position : after - 1])
+            if (position := self.scanner.pass_repeats(block, position, after)) > after:
+                lines = block[after:position].split("\n")
+                self._waiting.append(_Entry(count=sum("Error: " in line for line in lines)))
 
     def _pass_quiet_lines(self, block: str, position: int) -> int:
         """Most of a plan is left out, so it is counted without being read. Gives the position reached."""
@@ -103,7 +105,6 @@ class _Outliner:
         end = max(position, block.rfind("\n", position, word.start()) + 1) if word else len(block)
         lines = block[position:end].split("\n")[:-1]
         self.scanner.pass_lines(len(lines))
-        self._number += len(lines)
         self._left_out += sum(map(bool, map(str.strip, lines)))
         return end
 
@@ -116,7 +117,6 @@ class _Outliner:
             self._waiting.append(_Entry([f"  {fields}"] if "=" in fields else []))
         else:
             self._raw, self._heard, self._in_record, self._in_fields = raw, False, False, False
-            self._number += 1
             self.scanner.read_line(raw)
             if not self._heard:
                 self._waiting.append(_Entry())
@@ -136,7 +136,9 @@ class _Outliner:
             prefix = self._prefixes.of(line, self._raw) + self._mark(kept) if kept else ""
             # Node's error is known for an ending only at its second line.
             number = reading.evidence.line if isinstance(reading, Ending) else None
-            self._waiting.append(_Entry([kept] if kept else [], prefix, numbers=[number or self._number]))
+            self._waiting.append(
+                _Entry([kept] if kept else [], prefix, numbers=[number or self.scanner.line_number])
+            )
 
     def _mark(self, kept: str) -> str:
         """Returns the mark for a line whose start is not in the job's line as it stands."""
@@ -166,30 +168,32 @@ class _Outliner:
             self._hear_trace(line, message, reading, prefix, module)
         else:
             kept = module + tf_log.message_line(message, line.record)
-            self._waiting.append(_Entry([kept], prefix, numbers=[self._number]))
+            self._waiting.append(_Entry([kept], prefix, numbers=[self.scanner.line_number]))
         self._in_record, self._in_fields = True, tf_log.has_fields(message)
 
     def _hear_trace(self, line: Line, text: str, reader: TraceReader, prefix: str, module: str = "") -> None:
         if kept := traces.trace_line(text):
-            self._waiting.append(_Entry([module + kept], prefix, numbers=[self._number]))
+            self._waiting.append(_Entry([module + kept], prefix, numbers=[self.scanner.line_number]))
             return
 
         def decide(_: int) -> list[str]:
             message = traces.message_line(text, reader) or (line.level and tf_log.message_line(text, None))
             return [module + message] if message else []
 
-        self._waiting.append(_Entry(prefix=prefix, decide=decide, numbers=[self._number]))
+        self._waiting.append(_Entry(prefix=prefix, decide=decide, numbers=[self.scanner.line_number]))
 
     def _hear_error(self, line: Line, error: Diagnostic) -> None:
         known, entry = self._errors.get(line.stream, (None, None))
         if entry and known is error:
             entry.count += bool(line.text.strip())
-            entry.numbers.append(self._number)
+            entry.numbers.append(self.scanner.line_number)
             return
         prefix = self._prefixes.of(Line("", line.stream, line.unit, line.stamp), self._raw)
         prefix += self._mark("Error:") if line.text.lstrip().startswith("Error:") else REWORDED
         entry = _Entry(
-            prefix=prefix, decide=lambda count: self._error_lines(error, count), numbers=[self._number]
+            prefix=prefix,
+            decide=lambda count: self._error_lines(error, count),
+            numbers=[self.scanner.line_number],
         )
         self._errors[line.stream] = error, entry
         self._waiting.append(entry)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tfcoroner.logs.errors.diagnostic import COUNT
 from tfcoroner.logs.errors.fragments import FragmentReader
 from tfcoroner.logs.errors.problems import CORE_NOT_STARTED, Diagnostic, record_error
+from tfcoroner.logs.errors.repeats import RepeatedErrors
 from tfcoroner.logs.errors.wrappers import WrapperReader
 from tfcoroner.logs.go.crashes import CrashReader
 from tfcoroner.logs.go.trace_start import STARTS
@@ -71,6 +72,7 @@ class OutputReader:
         self.progress = ProgressReader(lane)
         self.crashes = CrashReader(facts)
         self.stops = StopReader(lane)
+        self.repeats = RepeatedErrors(facts)
         self._error: Diagnostic | None = None
         self._boxed = False
         self._opened_at = 0
@@ -102,6 +104,11 @@ class OutputReader:
     def is_idle(self) -> bool:
         """Whether a progress line would be nothing but that."""
         return not (self._error or self._heredoc or self.crashes.reader or self._quoting.has_begun)
+
+    def may_repeat(self, number: int) -> bool:
+        """Whether that line began an error in a flood, so that the next ones may only need counting."""
+        is_heading = self._error is not None and self._opened_at == number and not self._boxed
+        return is_heading and bool(self.repeats.by_wording) and not self._quoting.in_program_output
 
     def is_data(self, line: Line, number: int) -> bool:
         """Whether the line is inside a multi-line value of a plan or an output."""
@@ -192,6 +199,7 @@ class OutputReader:
         """Records what is still open, at the end of a run or before a gap in its log."""
         self._close_error()
         self._heredoc, self._in_warning = None, False
+        self.repeats.by_wording.clear()
         self.crashes.close()
         self._fragments.close()
         self._fragments = FragmentReader(self._facts)
@@ -323,3 +331,4 @@ class OutputReader:
         if error:
             self._quoting.error_ended(error)
             record_error(self._facts, error)
+            self.repeats.learn(error)
