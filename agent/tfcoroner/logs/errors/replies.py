@@ -44,10 +44,13 @@ _OTHER_SIGNS = (
 # The SDK checks some parameters itself and sends nothing.
 _BY_SDK = r"\d validation error\(s\) found|Invalid input: autorest/validation|ParamValidation"
 
-# Plain words in lower case, which are quick to find in a flood of errors.
-_EXISTS = ("already exist", "alreadyexist", "alreadyowned", "already owned", "already taken", "alreadytaken",
-           "alreadyinuse", "already in use", "duplicate", "existsexception", "is taken", "been taken",
-           "cannot re-use a name")  # fmt: skip
+# These say that the object or its name exists. An IP address in use, or a duplicate tag, is another fault.
+_EXISTS = (
+    r"already ?(?:exist|owned|taken)|alreadyinuse|existsexception|(?:is|been) taken|cannot re-use a name"
+    r"|duplicate(?:\w*[:\"]| key value| entry| name)|name\b.{0,100}already in use"
+)
+# Plain words are quick to find in a flood of errors.
+_MAY_EXIST = ("already", "exists", "taken", "re-use", "duplicate")
 # `creating EC2 Instance (i-123): ...`
 ATTEMPT = (
     r"(?i:(?:error:? |(?:\S+ )?(?:failed|unable) to |could ?n[o']t |cannot )?(?:when |while )?"
@@ -75,7 +78,8 @@ def find_answer(text: str) -> Answer | None:
 
 
 def says_it_exists(text: str) -> bool:
-    return any(map(text.lower().__contains__, _EXISTS))
+    text = text.lower()
+    return any(map(text.__contains__, _MAY_EXIST)) and bool(compiled(_EXISTS).search(text))
 
 
 def refusal(text: str, answer: Answer) -> Meaning:
