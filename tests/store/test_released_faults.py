@@ -10,6 +10,7 @@ from tests.support.daemon import Daemon
 from tests.support.diagnosis import case_texts, diagnose
 from tests.support.json_subset import assert_holds
 from tests.support.released_faults import cause_faults
+from tfcoroner.store.reader import StoreReader
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "store"
 SIGNATURES = json.loads((FIXTURES / "signatures-1.json").read_text())
@@ -19,6 +20,12 @@ RELEASED = json.loads((FIXTURES / "real-faults-1" / "listed.json").read_text())
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_a_death_in_saved_logs_keeps_its_signature(name):
     assert diagnose(*case_texts(name)).signature == SIGNATURES[name]
+
+
+def test_a_kill_that_the_second_release_stored_keeps_its_signature(tmp_path):
+    stored = StoreReader(shutil.copytree(FIXTURES / "outline-1", tmp_path / "state")).page().incidents
+    today = diagnose("job.sh: line 3: 41 Killed  terraform apply\n")
+    assert [incident.signature for incident in stored] == [today.signature] * 3
 
 
 def test_a_released_store_opens_whole_and_its_faults_are_known_when_they_come_again(tmp_path):
