@@ -95,3 +95,17 @@ def test_the_words_of_an_earlier_process_are_not_quoted():
     assert (
         "last logged" not in diagnose(BEGUN + said("the schema is sent") + started() + KILLED, LOST).summary
     )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "/plugins/terraform-provider-kiln_v2.0.1: /lib64/libc.so.6: version `GLIBC_2.32' not found",
+        "Error relocating /plugins/kiln: __vfprintf_chk: symbol not found",
+        "Error loading shared library libresolv.so.2: No such file or directory",
+    ],
+)
+def test_the_loaders_words_show_a_failed_start_without_the_output(words):
+    verdict = diagnose(BEGUN + said(words) + KILLED.replace("signal: killed", "exit status 127"))
+    assert (verdict.cause, verdict.victim.provider) == ("start_failure", "kiln")
+    assert "lacks a library" in verdict.advice[0]

@@ -1,11 +1,14 @@
 """A provider could not be started, or failed its handshake."""
 
+import re
+
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import FailedToStart
 from tfcoroner.diagnosis.wording.advice import victim_name
 from tfcoroner.diagnosis.wording.suspects import Suspect, in_order, memory_ran_out
 from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
+from tfcoroner.logs.terraform.last_lines import LOADER_ERROR
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Victim
 from tfcoroner.phrases import program, sentence
@@ -32,11 +35,10 @@ _CANNOT_RUN_HERE = Suspect(
     "run the plugin's file by hand: a sound one says that it is a plugin, and exits. Its last words and its "
     "status are also in a log at `TF_LOG=DEBUG`.",
 )
-_LOADER = "The image lacks a library that the plugin needs. Install it, or use an image or a build that fits."
 # By the operating system's words in the reason, or in the plugin's last words. The first that fits is given.
 _BY_REASON = {
-    "error while loading shared libraries": _LOADER,
-    "GLIBC_": _LOADER,
+    LOADER_ERROR: "The image lacks a library that the plugin needs, or has too old a one. Install it, or use "
+    "an image or a build that fits.",
     "bind: invalid argument": "Set TMPDIR to a shorter path. The plugin makes its socket there, "
     "and a socket's path may have only 107 bytes.",
     "listen unix": "The plugin could not make its socket. Set TMPDIR to a folder that the job may write to.",
@@ -72,8 +74,8 @@ class StartFailure(Cause[FailedToStart]):
         return sentence(f"{victim_name(found)} {what}" + (f": {fate.reason}" if fate.reason else ""))
 
     def advice(self, fate: FailedToStart, found: Detection) -> list[str]:
-        said = " ".join([fate.reason or "", *(lines[0].text for lines in found.last_words.values())]).lower()
-        by_reason = next((step for words, step in _BY_REASON.items() if words.lower() in said), None)
+        said = " ".join([fate.reason or "", *(lines[0].text for lines in found.last_words.values())])
+        by_reason = next((step for words, step in _BY_REASON.items() if re.search(words, said, re.I)), None)
         if fate.kind == "timeout":
             return in_order([_TOO_SLOW], found)
         if step := _INSTALL_AGAIN if fate.kind == "bad_binary" else by_reason:

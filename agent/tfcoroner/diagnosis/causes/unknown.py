@@ -4,8 +4,9 @@ from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Failed, Unclear
 from tfcoroner.diagnosis.failure_cause import AdviceByKind, advice_for, in_its_place, said_by
+from tfcoroner.diagnosis.wording.last_step import hang_of, last_step
 from tfcoroner.diagnosis.wording.suspects import STOPPED_FROM_OUTSIDE, in_order, memory_ran_out
-from tfcoroner.phrases import sentence, some
+from tfcoroner.phrases import sentence
 
 _ERROR_ADVICE: AdviceByKind = {
     "provisioner": ("Read the command's output, and run it by hand as the job's user.",),
@@ -22,15 +23,15 @@ _WHAT_FAILED: dict[str | None, str] = {
 _ADD_STANDARD_ERROR = (
     "Status 1 follows an error, which goes to standard error. Add that to the log, as with 2>&1."
 )
-# By what the logs show: the summary, and the next steps.
-_WITHOUT_AN_ERROR: dict[str, tuple[str, ...]] = {
+# By what the logs show: the summary, and the next step.
+_WITHOUT_AN_ERROR: dict[str, tuple[str, str]] = {
     "failure": (
         "The run failed with no error that is recognised.",
         "Give the job's whole output, with standard error, and the runner's kernel log (`journalctl -k`).",
     ),
     "output_stops": (
         "The output stops short, with no error.",
-        "Check that this is the whole log, and that the job is not still going.",
+        "Check that this is the whole log.",
     ),
     "system_log": (
         "The system log shows no OOM kill of Terraform, OpenTofu or a provider.",
@@ -52,9 +53,7 @@ class Unknown(Cause[Failed | Unclear]):
 
     def summary(self, fate: Failed | Unclear, found: Detection) -> str:
         if isinstance(fate, Unclear):
-            at_work = [call.address for call in found.in_flight if call.address]
-            unfinished = f" It had not finished with {some(at_work)}." if at_work else ""
-            return _WITHOUT_AN_ERROR[fate.seen][0] + unfinished
+            return " ".join([_WITHOUT_AN_ERROR[fate.seen][0], *last_step(found)])
         problem = fate.problem
         what = _WHAT_FAILED.get(problem.kind, "the run met an error of no known kind")
         alive = "Nothing died. " * (problem.speaker == "provider" and problem.kind is None)
@@ -64,8 +63,11 @@ class Unknown(Cause[Failed | Unclear]):
         if isinstance(fate, Unclear):
             if fate.lacks_its_error:
                 return [_ADD_STANDARD_ERROR]
-            suspects = {"output_stops": [STOPPED_FROM_OUTSIDE, memory_ran_out(found)]}.get(fate.seen, [])
-            return [*_WITHOUT_AN_ERROR[fate.seen][1:], *in_order(suspects, found)]
+            suspects = [hang_of(found), STOPPED_FROM_OUTSIDE]
+            # The system's log would have shown an OOM kill.
+            suspects += [] if found.account.has_system_log else [memory_ran_out(found)]
+            steps = in_order(suspects, found) if fate.seen == "output_stops" else []
+            return [*steps, _WITHOUT_AN_ERROR[fate.seen][1]]
         return advice_for(fate.problem, found.tool, _ERROR_ADVICE)
 
     def fault(self, fate: Failed | Unclear, found: Detection) -> None:

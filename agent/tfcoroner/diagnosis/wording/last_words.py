@@ -1,7 +1,10 @@
 """What a verdict says of a run's last moments: its wait, where the victim was, and what it logged."""
 
+import re
+
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Interrupted, Killed, OomKilled, Vanished
+from tfcoroner.logs.terraform.last_lines import WAITING
 from tfcoroner.model.stacks import UNSEEN_OUTPUT, Wait
 from tfcoroner.model.verdict import Missing
 from tfcoroner.model.work import process_name, short_name
@@ -32,7 +35,11 @@ def quoted_last_words(found: Detection) -> list[str]:
     for provider, (last, *earlier) in found.last_words.items():
         name = f"Provider {provider}" if provider else product(found.tool)
         before = "".join(f', and before that "{line.text}"' for line in earlier)
-        sentences.append(f'{name} last logged "{last.text}"{before}.')
+        if wait := provider is None and re.match(WAITING, last.text):
+            step = wait["awaited"].replace('\\"', '"').removesuffix(" (expand)")
+            sentences.append(f"{name} was waiting for {step}.")
+        else:
+            sentences.append(f'{name} last logged "{last.text}"{before}.')
     return sentences
 
 

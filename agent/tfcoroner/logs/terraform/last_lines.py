@@ -16,6 +16,7 @@ from tfcoroner.model.verdict import Evidence
 
 MAX_BLOCKS = 32
 MAX_TRIED = 200
+MAX_WAITS = 5000
 KEPT = 2
 _OF_A_PLUGIN = r"\[(?:DEBUG|INFO|WARN|ERROR)\] +(?:provider|plugin)[.:] ?terraform-provider-[^:\s]+: +(.*)"
 # The plugin libraries log each step of each call.
@@ -34,6 +35,11 @@ _SAYS_NOTHING = (
     r"|(?:\w+-[\w-]+|Authorization|Cookie|Host|Date|Connection): |[^a-zA-Z/]|\S*(?:: \S*)?$"
 )
 
+LOADER_ERROR = r"[Ee]rror (?:while loading shared|loading shared|relocating) |version `\w+_[\d.]+' not found"
+"""How the loaders of glibc and musl refuse a program."""
+WAITING = r'vertex "(?P<waiter>.{1,600}?)" is waiting for "(?P<awaited>.{1,600})"$'
+"""Every few seconds, core logs this for each step of its graph that cannot begin."""
+
 
 class LastLines:
     def __init__(self, quote: Callable[[str, int], Evidence], current_line: Callable[[], int]) -> None:
@@ -48,7 +54,8 @@ class LastLines:
     def of(self, plugin: str | None, since: int, until: int | None = None) -> list[Evidence]:
         """The last distinct messages between those two lines, newest first. None stands for core."""
         found: dict[str, Evidence] = {}
-        lines = self._backwards(plugin or "", since, until) if len(self.readers) <= 1 else ()
+        skipped = _ROUTINE if plugin else _NOT_CORES
+        lines = self._backwards(plugin or "", skipped, since, until) if len(self.readers) <= 1 else ()
         for number, line in islice(lines, MAX_TRIED):
             if has_words_left_out(line):
                 break
@@ -58,29 +65,46 @@ class LastLines:
                     break
         return list(found.values())
 
+    def longest_wait(self, since: int) -> list[Evidence]:
+        """Gives the line that names the step which holds up the others, if the log ends in such waits."""
+        waits: dict[str, tuple[str, Evidence]] = {}
+        for number, line in islice(self._backwards("vertex ", _NOT_CORES, since), MAX_WAITS):
+            wait = compiled(WAITING).search(_as_text(line).rstrip())
+            if wait is None or len(self.readers) > 1:
+                break
+            waits.setdefault(wait["waiter"], (wait["awaited"], self._quote(wait[0], number)))
+        return [line for awaited, line in waits.values() if awaited not in waits][:1]
+
     def latest_plugin(self, since: int) -> list[str]:
         """The file name of the last plugin that logged, if any. A paste may lack the line of its start."""
-        lines = islice(self._backwards(".terraform-provider-", since, None), 1)
+        lines = islice(self._backwards(".terraform-provider-", _ROUTINE, since), 1)
         return [name for _, line in lines for name in compiled(_PLUGIN_FILE).findall(line)[:1]]
 
-    def _backwards(self, plugin: str, since: int, until: int | None) -> Iterator[tuple[int, str]]:
+    def _backwards(
+        self, word: str, skipped: tuple[str, ...], since: int, until: int | None = None
+    ) -> Iterator[tuple[int, str]]:
+        """Yields the lines that have that word and none of the skipped ones, each with its number."""
         end = until or self.current_line()
         for block, lines_before in reversed(self._blocks):
-            lines = block.split("\n") if plugin in block else []
+            lines = block.split("\n") if word in block else []
             for index in range(
                 min(len(lines), end - lines_before - 1) - 1, max(0, since - lines_before) - 1, -1
             ):
                 line = lines[index]
-                if plugin in line and not any(map(line.__contains__, _ROUTINE if plugin else _NOT_CORES)):
+                if word in line and not any(map(line.__contains__, skipped)):
                     yield lines_before + index + 1, line
             if lines_before <= since:
                 return
 
 
-def _message(line: str, pattern: str) -> str | None:
+def _as_text(line: str) -> str:
     if '"@level"' in line and (record := records.decode(line[line.find("{") :].strip())):
         line = f"[{records.text_at(record, '@level').upper()}] {records.tf_log_text(record)}"
-    logged = compiled(pattern).search(whole_words(line))
+    return whole_words(line)
+
+
+def _message(line: str, pattern: str) -> str | None:
+    logged = compiled(pattern).search(_as_text(line))
     if logged is None:
         return None
     said = compiled(_LEAD_IN).sub("", logged[1], count=1)

@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec.structs import replace
-
 from tfcoroner.logs.errors.problems import Diagnostic, read_error
 from tfcoroner.logs.facts import MAX_ITEMS, PluginExit, Problem, StartError, keep, track
 from tfcoroner.logs.go.crashes import CrashReader
@@ -12,7 +10,7 @@ from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.terraform.commands import logged_command
 from tfcoroner.logs.terraform.endings import SIGNALS
-from tfcoroner.logs.terraform.last_lines import LastLines
+from tfcoroner.logs.terraform.last_lines import LOADER_ERROR, LastLines
 from tfcoroner.model.programs import base_name
 from tfcoroner.model.providers import ProviderId, provider_of_path
 from tfcoroner.model.verdict import Call, Evidence
@@ -89,7 +87,12 @@ class TfLogReader:
             trace.close()
         self._traces, self._lingering, self._just_killed = {}, 0, None
         facts, last_lines = self._facts, self._last_lines
-        if facts.has_tf_log and not facts.progress.success:
+        may_be_its_own = facts.has_tf_log or not (last_lines.readers or facts.label)
+        if wait := may_be_its_own and not facts.progress.success and last_lines.longest_wait(self._since):
+            # A paste of a hang often holds nothing but these lines.
+            facts.has_tf_log, facts.progress.activity = True, facts.progress.activity or wait[0]
+            facts.plugins.last_words[None] = wait
+        elif facts.has_tf_log and not facts.progress.success:
             ended = facts.stages["exit"].line if "exit" in facts.stages else None
             facts.plugins.last_words[None] = last_lines.of(None, self._since, ended)
         ended_badly = "error" in facts.stages or facts.stops.interrupts or facts.stops.cancellations
@@ -177,6 +180,9 @@ class TfLogReader:
             code = int(error["code"]) if error["code"] else None
             if not by_core:
                 self._note_last_words(base_name(path))
+                said = facts.plugins.last_words.get(provider.name, [])[:1]
+                if code and said and re.search(LOADER_ERROR, said[0].text):
+                    self._failed_to_start("silent", provider, evidence)
             if not by_core or len(facts.plugins.exits) < MAX_ITEMS // 2:
                 keep(
                     facts.plugins.exits,
@@ -193,16 +199,22 @@ class TfLogReader:
 
     def _read_forced_end(self) -> None:
         """Core says this before it kills a plugin that lingers, but after one that gave no handshake."""
-        errors = self._facts.errors
-        if self._just_killed and not errors.logged_losses:
-            provider, evidence = self._just_killed
-            late = Problem(
-                cause="start_failure", kind="timeout", speaker="core", summary="", provider=provider
-            )
-            keep(errors.logged, replace(late, evidence=[evidence]))
+        if self._just_killed and not self._facts.errors.logged_losses:
+            self._failed_to_start("timeout", *self._just_killed)
         else:
             self._lingering += 1
         self._just_killed = None
+
+    def _failed_to_start(self, kind: str, provider: ProviderId, evidence: Evidence) -> None:
+        problem = Problem(
+            cause="start_failure",
+            kind=kind,
+            speaker="core",
+            summary="",
+            provider=provider,
+            evidence=[evidence],
+        )
+        keep(self._facts.errors.logged, problem)
 
     def _error(self, text: str, evidence: Evidence) -> None:
         facts = self._facts

@@ -21,9 +21,11 @@ from tfcoroner.logs.go.traces import Trace
 from tfcoroner.logs.syntax.names import provider_victim
 from tfcoroner.logs.terraform.endings import UNNAMED_SIGNAL, fatal_signal
 from tfcoroner.model.programs import tool_named
-from tfcoroner.model.verdict import Role, Victim
+from tfcoroner.model.verdict import Victim
 
 CORE_PANICKED = 11
+TIMED_OUT = 124
+"""The status with which `timeout` says that it stopped its command."""
 _CANCEL_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -99,23 +101,22 @@ def _provider_of_trace(logs: Account, trace: Trace) -> Victim:
 
 
 def _crashed_without_trace(logs: Account) -> Detection | None:
-    if line := logs.first(lambda log: log.crashes.banner):
-        # Up to 0.13 a provider's panic prints core's banner too, after errors about the lost plugin.
-        end = next((end for end in logs.dead_plugins() if end.exit_code == 2), None)
-        victim = _exited(logs, end) if end else Victim(role=_role_by_banner(logs))
-        proven = victim.role == "core"
-    else:
-        at_work = logs.activity and not logs.success
-        endings = (
-            end for end in logs.endings if end.exit_code == CORE_PANICKED and (end.names_core or at_work)
-        )
-        if (ending := next(endings, None)) is None:
-            return None
-        line, victim, proven = (
-            ending.evidence,
-            Victim(role="core", exit_code=CORE_PANICKED),
-            ending.names_core,
-        )
+    banner = logs.first(lambda log: log.crashes.banner)
+    may_be_cores = banner or (logs.activity and not logs.success)
+    status = next(
+        (end for end in logs.endings if end.exit_code == CORE_PANICKED and (end.names_core or may_be_cores)),
+        None,
+    )
+    if (line := banner or (status.evidence if status else None)) is None:
+        return None
+    # Up to 0.13 a provider's panic prints core's banner too, after errors about the lost plugin.
+    end = next((end for end in logs.dead_plugins() if end.exit_code == 2), None)
+    victim = Victim()
+    if banner and (end or logs.losses):
+        victim = _exited(logs, end) if end else Victim(role="provider")
+    elif status or logs.first(lambda log: log.crashes.banner_is_cores):
+        victim = Victim(role="core", exit_code=CORE_PANICKED if status else None)
+    proven = victim.role == "core" and (banner or (status and status.names_core))
     return Detection(
         fate=Crashed(),
         certainty="proven" if proven else "inferred",
@@ -125,26 +126,25 @@ def _crashed_without_trace(logs: Account) -> Detection | None:
     )
 
 
-def _role_by_banner(logs: Account) -> Role | None:
-    if logs.losses:
-        return "provider"
-    has_cores_status = any(end.exit_code == CORE_PANICKED for end in logs.endings)
-    return "core" if has_cores_status or logs.first(lambda log: log.crashes.banner_is_cores) else None
-
-
 def interrupted(logs: Account) -> Detection | None:
     death = logs.core_death
     if (death and fatal_signal(death) == "SIGKILL") or _lost_a_provider_first(logs):
         return None
-    evidence = logs.interrupts
+    evidence, timed_out = (
+        logs.interrupts,
+        [end.evidence for end in logs.endings if end.exit_code == TIMED_OUT],
+    )
     if not evidence and not death and logs.stops_short:
         evidence = [end.evidence for end in logs.endings if fatal_signal(end) in ("SIGINT", "SIGTERM")]
+        evidence += timed_out if logs.activity else []
     # A job that is cancelled after Terraform has finished, or has failed by itself, changes nothing.
     own_failure = any(problem.cause not in ("vanished", "unknown") for problem in logs.problems)
     if not evidence or (not logs.core_was_interrupted and (logs.success or own_failure)):
         return None
     fate = Interrupted(reached_core=logs.core_was_interrupted, cancel=Cancel(), prompt=logs.prompt)
     reasons = dict(logs.all(lambda log: log.stops.reasons.items()))
+    if timed_out:
+        reasons.setdefault("time_limit", timed_out[0])
     fate.reason = next((reason for reason in get_args(StopReason) if reason in reasons), None)
     told = [reasons[fate.reason]] if fate.reason and reasons[fate.reason] not in evidence[:2] else []
     return Detection(
