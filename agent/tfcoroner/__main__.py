@@ -30,6 +30,10 @@ def _start() -> None:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     _restore_what_the_shell_changed()
     if sys.argv[1:2] == ["run"]:
+        import gc
+
+        # Imports leave little garbage. Each process turns collection on again when it has made its own.
+        gc.disable()
         from tfcoroner.wrap import arguments
 
         if parameters := arguments.parameters_in(sys.argv[2:]):

@@ -1,5 +1,6 @@
 """Begins the analysis, in the process that the relay has forked for it."""
 
+import gc
 import os
 import socket
 import stat
@@ -27,4 +28,6 @@ def start(channel: socket.socket, options: Options, notices: Notices, memory: Me
     # Imported only now, since the relay waits for that answer even after the briefest command.
     from tfcoroner.wrap.analysis.main import analyse
 
+    gc.freeze()
+    gc.enable()
     analyse(channel, settings, options, notices, memory)

@@ -1,6 +1,7 @@
 """Starts the relay's children: the command, the analysis, and a copier that may outlive it."""
 
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -54,6 +55,8 @@ def start_command(
 
 def start_analysis(options: Options, notices: Notices, memory: MemoryAccess) -> tuple[int, socket.socket]:
     ours, theirs = socket.socketpair()
+    # A collection writes to every object that it visits, so each process would get its own copy of them.
+    gc.freeze()
     if not (pid := os.fork()):
         try:
             ours.close()
@@ -65,6 +68,7 @@ def start_analysis(options: Options, notices: Notices, memory: MemoryAccess) -> 
         finally:
             os._exit(0)
     theirs.close()
+    gc.enable()
     return pid, ours
 
 
