@@ -1,10 +1,11 @@
-"""What a job pays, and how soon its incident is stored. Run it alone with `python -m bench.job`."""
+"""What a job pays, and how soon its incident is stored. Run it alone with `python -m bench.job [PART...]`."""
 
 import json
 import os
 import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,42 +17,65 @@ ROUNDS = 30
 DEATHS = 200
 
 
-def measure():
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        return overhead(Path(name)) | memory(Path(name)) | latency(Path(name))
+def measure(names):
+    parts = {part.__name__: part for part in (under_the_daemon, added_time, memory, latency)}
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        return {key: value for name in names or parts for key, value in parts[name](Path(folder)).items()}
 
 
-def overhead(folder):
-    """The three take turns, so that all meet the same noise."""
-    workspace = Workspace(folder / "apply", HEALTHY)
-    wrapper = (*TFCORONER, "run", *HOST_SAFE, "--state-dir", folder / "run-state", "--")
+def wrappers(folder):
+    """Returns the words that wrap a command, by name. RIVAL may name another release's `tfcoroner`."""
+    programs = {"run": (*TFCORONER, "run"), "guarded_run": (*TFCORONER, "run", "--guard")}
+    if rival := os.environ.get("RIVAL"):
+        programs["rival"] = rival, "run"
+    return {
+        name: (*words, *HOST_SAFE, "--state-dir", folder / f"{name}-state", "--")
+        for name, words in programs.items()
+    }
 
-    def apply(prefix=()):
-        (workspace.path / "terraform.tfstate").unlink(missing_ok=True)
-        start = time.perf_counter()
-        # With a time-out, Python would poll for the exit, and round the time up.
-        workspace.run(*APPLY, prefix=prefix, timeout=None).check_returncode()
-        return time.perf_counter() - start
 
-    bare, watched, wrapped = [], [], []
+def seconds_to_apply(workspace, prefix=()):
+    (workspace.path / "terraform.tfstate").unlink(missing_ok=True)
+    start = time.perf_counter()
+    # With a time-out, Python would poll for the exit, and round the time up.
+    workspace.run(*APPLY, prefix=prefix, timeout=None).check_returncode()
+    return time.perf_counter() - start
+
+
+def under_the_daemon(folder):
+    workspace, ratios = Workspace(folder / "watched", HEALTHY), []
     for _ in range(ROUNDS):
         with Daemon(folder / "daemon"):
-            apply()
-            watched.append(apply())
-        bare.append(apply())
-        wrapped.append(apply(wrapper))
-    return {
-        "apply_ms": round(1000 * statistics.median(bare)),
-        "with_daemon_ratio": round(statistics.median(a / b for a, b in zip(watched, bare, strict=True)), 3),
-        "run_adds_ms": round(1000 * statistics.median(a - b for a, b in zip(wrapped, bare, strict=True))),
+            seconds_to_apply(workspace)
+            watched = seconds_to_apply(workspace)
+        ratios.append(watched / seconds_to_apply(workspace))
+    return {"with_daemon_ratio": round(statistics.median(ratios), 3)}
+
+
+def added_time(folder):
+    """They all take turns, so that all meet the same noise."""
+    workspace, prefixes = Workspace(folder / "apply", HEALTHY), {"bare": (), **wrappers(folder)}
+    rounds = [
+        {name: seconds_to_apply(workspace, prefix) for name, prefix in prefixes.items()}
+        for _ in range(ROUNDS)
+    ]
+    added = {
+        f"{name}_adds_ms": round(1000 * statistics.median(one[name] - one["bare"] for one in rounds))
+        for name in wrappers(folder)
     }
+    return {"apply_ms": round(1000 * statistics.median(one["bare"] for one in rounds))} | added
 
 
 def memory(folder):
     """The anonymous memory of `run`'s own processes during an apply. A page that they share counts once."""
     workspace = Workspace(folder / "memory", SLOW_CALL % 60)
-    wrapper = (*TFCORONER, "run", *HOST_SAFE, "--state-dir", folder / "run-state", "--")
-    with workspace.start(*APPLY, prefix=wrapper, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
+    return {
+        f"{name}_anonymous_mib": anonymous_mib(workspace, prefix) for name, prefix in wrappers(folder).items()
+    }
+
+
+def anonymous_mib(workspace, prefix):
+    with workspace.start(*APPLY, prefix=prefix, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
         core = provider_in_call(job).parent()
         # The analysis starts beside the command, and has long settled by then.
         time.sleep(3)
@@ -59,7 +83,7 @@ def memory(folder):
         sizes = [Path(f"/proc/{one.pid}/smaps_rollup").read_text().split("Pss_Anon:")[1] for one in own]
         job.send_signal(signal.SIGINT)
         job.communicate()
-    return {"run_anonymous_mib": round(sum(int(text.split()[0]) for text in sizes) / 1024, 1)}
+    return round(sum(int(text.split()[0]) for text in sizes) / 1024, 1)
 
 
 def latency(folder):
@@ -95,4 +119,4 @@ def latency(folder):
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))
+    print(json.dumps(measure(sys.argv[1:]), indent=2))
