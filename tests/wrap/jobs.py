@@ -34,6 +34,21 @@ def witnesses_of(job):
     return []
 
 
+def has_taken_its_signals(job):
+    with open(f"/proc/{job.pid}/status") as status:
+        return "ShdPnd:\t0000000000000000" in status.read()
+
+
+def follows_a_run(job):
+    """The analysis, which has a session of its own, opens the private log once more for each run."""
+    for child in psutil.Process(job.pid).children():
+        with contextlib.suppress(ProcessLookupError):
+            if os.getsid(child.pid) == child.pid:
+                files = (path for _, path in open_files(child.pid))
+                return sum(bool(re.match(r"/tmp/tfcoroner-\w+\.log", path)) for path in files) > 1
+    return False
+
+
 def terragrunt_apply(folder, units):
     """The command and environment that apply these workspaces, which lie in `folder`, all at once."""
     for unit in units:
@@ -100,11 +115,11 @@ class Job:
         self.process.stdin.write(f"{text}\n".encode())
 
     def wait_until_core_is_seen(self):
-        wait_for(self._follows_a_run, what="the analysis to see core")
+        wait_for(lambda: follows_a_run(self.process), what="the analysis to see core")
 
     def go_on(self):
         """Answers the script's own `read`, once the analysis has seen the run before it end."""
-        wait_for(lambda: not self._follows_a_run(), what="the analysis to see core end")
+        wait_for(lambda: not follows_a_run(self.process), what="the analysis to see core end")
         self.process.stdin.write(b"\n")
 
     def kill_provider(self):
@@ -145,12 +160,3 @@ class Job:
         with pipe:
             while data := pipe.read(1 << 16):
                 self._output[pipe] += data
-
-    def _follows_a_run(self):
-        """The analysis, which has a session of its own, opens the private log once more for each run."""
-        for child in psutil.Process(self.process.pid).children():
-            with contextlib.suppress(ProcessLookupError):
-                if os.getsid(child.pid) == child.pid:
-                    files = (path for _, path in open_files(child.pid))
-                    return sum(bool(re.match(r"/tmp/tfcoroner-\w+\.log", path)) for path in files) > 1
-        return False

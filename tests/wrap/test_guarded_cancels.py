@@ -14,7 +14,7 @@ from tests.support import toolchain
 from tests.support.daemon import TFCORONER, freeze, provider_in_call, wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
 from tests.wrap.cancels import SYSTEMS, WITH_A_CALL_IN_FLIGHT, cancel_as, saved
-from tests.wrap.jobs import terragrunt_apply
+from tests.wrap.jobs import follows_a_run, has_taken_its_signals, terragrunt_apply
 
 WAYS = ("directly", "in a script through tee", "under Terragrunt")
 QUICK = {
@@ -42,7 +42,7 @@ def start(wrapper, backend, tmp_path):
             elif way != "directly":
                 command = ["bash", "-c", '"$@" 2>&1 | tee log; touch went-on', "bash", *command]
             job = subprocess.Popen(
-                [*wrapper[:-1], *options, "--", *command],
+                [*wrapper[:-1], "--tf-log", *options, "--", *command],
                 cwd=folder,
                 env=env | dict(variables),
                 stdin=subprocess.DEVNULL,
@@ -55,6 +55,7 @@ def start(wrapper, backend, tmp_path):
             cleanup.callback(kill_group, job)
             wait_for(lambda: list(tmp_path.rglob("waiting")), 120)
             job.provider = provider_in_call(job)
+            wait_for(lambda: follows_a_run(job), what="the analysis to see core")
             assert (bool(backend.lock), saved(backend)) == (True, [])
             return job
 
@@ -69,6 +70,12 @@ def kill_group(job):
 def ask(tmp_path, *words):
     command = [*TFCORONER, *words, "--json", "--state-dir", tmp_path / "state"]
     return json.loads(subprocess.check_output(command))
+
+
+def incident_and_changes(tmp_path):
+    [incident] = ask(tmp_path, "list")["incidents"]
+    changes = ask(tmp_path, "recover", incident["id"])["changes"]
+    return incident, {change["address"]: change["status"] for change in changes}
 
 
 @pytest.mark.parametrize(("system", "tool", "way"), MATRIX)
@@ -89,6 +96,34 @@ def test_a_provider_that_will_not_stop_is_ended_before_the_sigkill(start, backen
     output = job.stdout.read()
     assert (job.wait(), backend.lock, "done" in saved(backend)) == (-signal.SIGINT, None, True), output
     assert f"a provider (pid {job.provider.pid}) was killed" in output
+    incident, changes = incident_and_changes(tmp_path)
+    assert (incident["cause"], changes) == ("interrupted", {"time_sleep.call": "unfinished"})
+    assert "--guard" not in str(incident["advice"])
+
+
+def test_an_unguarded_cancel_that_misses_core_gives_an_incident(start, backend, tmp_path):
+    """These are GitHub's signals. Bash survives the first, and passes neither on."""
+    job = start("in a script through tee")
+    job.send_signal(signal.SIGINT)
+    wait_for(lambda: has_taken_its_signals(job))
+    job.terminate()
+    assert (job.wait(), bool(backend.lock)) == (-signal.SIGTERM, True)
+    incident, changes = incident_and_changes(tmp_path)
+    assert (incident["cause"], incident["recovery"]["retry"]) == ("interrupted", "unsafe")
+    assert "Core was still running when the job ended." in incident["summary"]
+    assert (changes["random_uuid.done"], changes["time_sleep.call"]) == ("finished", "unfinished")
+    assert "state_lock" in [hazard["kind"] for hazard in incident["hazards"]]
+    assert f"Wait until core (pid {job.provider.ppid()} " in incident["recovery"]["steps"][0]["text"]
+    assert sum("tfcoroner run --guard" in step for step in incident["advice"]) == 1
+
+
+@pytest.mark.parametrize(("number", "suggestions"), [(signal.SIGTERM, 1), (signal.SIGINT, 0)])
+def test_the_guard_is_suggested_only_if_it_would_have_helped(start, number, suggestions):
+    """Providers die of SIGTERM. They ignore SIGINT, and so the stop is as orderly as the guard's."""
+    job = start("directly")
+    os.killpg(job.pid, number)
+    job.wait()
+    assert " ".join(job.stdout.read().split()).count("tfcoroner run --guard") == suggestions
 
 
 class Terminal:

@@ -156,14 +156,14 @@ def test_a_brief_panic_behind_the_node_shim(job):
 
 
 @both_ways
-def test_a_core_that_outlives_its_cancelled_script_is_named(job):
+def test_a_core_that_outlives_its_failed_script_is_named(job):
     job.workspace(ASKS)
-    job.start_script('"$0" plan <&0 & echo "core is $!"; wait')
+    job.start_script('"$0" plan <&0 & echo "core is $!"; trap "exit 1" USR1; wait')
     job.wait_until_core_is_seen()
-    job.process.terminate()
+    job.process.send_signal(signal.SIGUSR1)
     job.process.wait(120)
     job.process.stdin.close()
     result = job.wait()
     pid = re.search(r"core is (\d+)", result.stdout)[1]
-    assert result.returncode == -signal.SIGTERM
+    assert result.returncode == 1
     assert f"tfcoroner: core (pid {pid}) is still running" in result.stderr

@@ -1,4 +1,4 @@
-"""Reads what the memory guard of a `run` above core has done. `wrap/relay/memory/report.py` writes it."""
+"""Finds the guards of a `run` above core, and reads the report that `wrap/relay/memory/report.py` writes."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from tfcoroner.model.run_record import Ancestor
 
 MAX_REPORT_BYTES = 1 << 18
 _LINK = "/memfd:tfcoroner-memory-guard"
+_WITNESS_COMM = "signal-witness"
 _RELAY_COMMS = ("tfcoroner", "python")
 
 _Bytes = Annotated[int, msgspec.Meta(ge=1, le=1 << 50)]
@@ -46,6 +47,13 @@ class GuardReportReader:
             for line in os.pread(self._fd, MAX_REPORT_BYTES, 0).splitlines():
                 found.append(msgspec.json.decode(line, type=GuardSignal))
         return found
+
+
+def has_cancel_guard(pid: int) -> bool:
+    """Under that guard, `run`'s witness leads the process group of core, or of a script around it."""
+    core = procfs.stat(pid)
+    groups = {one.group for one in (core, *procfs.ancestors(core))} if core else set()
+    return any(leader.comm == _WITNESS_COMM for leader in filter(None, map(procfs.stat, groups)))
 
 
 def find_guard_report(ancestors: Iterable[Ancestor]) -> GuardReportReader | None:

@@ -44,6 +44,8 @@ class Aftermath(Struct, kw_only=True):
     goes_on_remotely: bool = False
     """Whether only the local command stopped, of a run that a server carries out."""
     orphans: list[int] = []
+    running_core: int | None = None
+    """The pid of a core that was still running when its job ended."""
 
     met_a_lock: bool = False
     existing: list[str] = []

@@ -135,6 +135,7 @@ class RunContext(Struct, kw_only=True):
     """The first process of the job's pid namespace, if it has one of its own."""
     may_print_state: bool = True
     has_memory_guard: bool = False
+    has_cancel_guard: bool = False
 
 
 class CounterRise(Struct, frozen=True):
@@ -309,6 +310,11 @@ class Snapshot(Struct, kw_only=True, frozen=True):
     """The cancel that `run` itself got while the run was going."""
     is_stand_in: bool = False
     """The record is a script's, and stands for any core that it ran unseen."""
+
+    @property
+    def outlived_its_job(self) -> bool:
+        """Whether `run` had to end while core was still running, so that nobody will see core end."""
+        return self.script_end is not None and self.record.ended is None
 
     @property
     def saw_stdout(self) -> bool:

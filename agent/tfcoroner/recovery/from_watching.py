@@ -18,11 +18,17 @@ from tfcoroner.recovery.proof import NO_PROGRESS, Loss, RunProof, lock_after_a_d
 LOCKED_BY_SECONDS = 1.5
 """A run this old has taken its lock. Had the backend been local, the lock would have been seen."""
 FILTERED = "The output came through a script's pipe, which may have left lines out."
+OUTLIVED = "Core may have made more changes after the job ended."
 
 
 def watched_aftermath(snapshot: Snapshot, account: Account, loss: Loss | None) -> Aftermath:
     record = snapshot.record
+    if snapshot.is_stand_in and not (account.shows_terraform or loss):
+        # Nothing shows that the command ran a core at all.
+        return Aftermath()
     left = aftermath(_proof(snapshot, account, loss))
+    if snapshot.outlived_its_job and left.end == "unseen":
+        return replace(left, running_core=record.processes[0].pid)
     if left.end == "running":
         victim = loss.victim if loss else None
         left.changes = [one for one in left.changes if record.may_serve(victim, resource_type(one.address))]
@@ -45,6 +51,8 @@ def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:
         and (seen.saw_plan or command.may_use_a_saved_plan)
     ):
         seen = replace(seen, gaps=[NO_PROGRESS])
+    if snapshot.outlived_its_job and command.changes_resources:
+        seen = replace(seen, gaps=[*seen.gaps, OUTLIVED])
     is_silent = not (seen.finished or seen.unfinished or seen.unlisted or seen.gaps or hides_progress)
     return RunProof(
         account=account,
@@ -69,7 +77,7 @@ def _end(snapshot: Snapshot, account: Account, command: CommandLine, loss: Loss 
     if (is_killed and not was_asked) or account.core_was_forced_out or (core and core.signal):
         return "died"
     if core and core.ended is None:
-        return "running"
+        return "unseen" if snapshot.outlived_its_job else "running"
     if core and core.status is not None:
         return "orderly"
     end = end_by_logs(account, command, loss)
@@ -152,5 +160,6 @@ def _lock(
     is_remote = record.backend == "remote" or (
         (backend is not None or _was_cancelled(record) or bool(account.interrupts)) and not died_at_its_start
     )
-    has_locked = end == "died" and (is_remote or age > LOCKED_BY_SECONDS) and not command.only_installs
+    was_cut_off = end == "died" or snapshot.outlived_its_job
+    has_locked = was_cut_off and (is_remote or age > LOCKED_BY_SECONDS) and not command.only_installs
     return lock_after_a_death(command, backend, has_locked=has_locked)

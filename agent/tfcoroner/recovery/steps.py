@@ -62,11 +62,20 @@ def _steps(left: Aftermath) -> list[Step]:
         return [Step(text=REMOTE_RUN)]
     if retry(left) == "safe":
         return []
-    parts = (_orphans, _lock, _unsaved_state, _by_hand, _imports, _apply)
+    parts = (_running_core, _orphans, _lock, _unsaved_state, _by_hand, _imports, _apply)
     steps = [step for part in parts for step in part(left)]
     if left.place.workspace is None and any(step.program in ("core", "check") for step in steps):
         steps.insert(0, Step(text=_UNKNOWN_WORKSPACE if left.place.directory else _UNKNOWN_PLACE))
     return steps
+
+
+def _running_core(left: Aftermath) -> Iterator[Step]:
+    """It offers no signal: this core may have had one, and a second would make it drop its state."""
+    if left.running_core:
+        yield Step(
+            text=f"Wait until core (pid {left.running_core} on the runner) has ended. If it ends by itself,"
+            " it saves its state and frees its lock. The next steps are for when it was killed."
+        )
 
 
 def _orphans(left: Aftermath) -> Iterator[Step]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from tfcoroner.host import cgroups, ci, descriptors, names, procfs
 from tfcoroner.host.containers import container_of
-from tfcoroner.host.guard_report import GuardReportReader, find_guard_report
+from tfcoroner.host.guard_report import GuardReportReader, find_guard_report, has_cancel_guard
 from tfcoroner.host.job import job_depth
 from tfcoroner.host.kept_files import KeptFiles
 from tfcoroner.host.root_module import RootModule
@@ -116,6 +116,7 @@ class Machine:
         setup.context.ancestors = self._ancestors(pid)
         setup.guard_report = find_guard_report(setup.context.ancestors)
         setup.context.has_memory_guard = setup.guard_report is not None
+        setup.context.has_cancel_guard = has_cancel_guard(pid)
         if user and user.job_pid != pid:
             setup.context.container_init = _first_in_namespace(setup.context.ancestors)
         if not self._settings.capture_logs:

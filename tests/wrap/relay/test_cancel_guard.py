@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.daemon import wait_for
 from tests.wrap.cancels import stand_in_for_core
-from tests.wrap.jobs import witnesses_of
+from tests.wrap.jobs import has_taken_its_signals, witnesses_of
 from tfcoroner.wrap.relay.cancel_guard import grace_in
 
 # It stops only when it is told to, so that a second signal would have the time to show.
@@ -64,11 +64,6 @@ def is_gone(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
-
-
-def has_taken_its_signals(job):
-    with open(f"/proc/{job.pid}/status") as status:
-        return "ShdPnd:\t0000000000000000" in status.read()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Interrupted
-from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND, sent_by, time_given
+from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND, sent_by, steps_to_guard, time_given
 from tfcoroner.diagnosis.wording.stops import STOPS
 from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.events import signal_name
@@ -41,7 +41,8 @@ class InterruptedCause(Cause[Interrupted]):
         if fate.reason in STOPS:
             return [STOPS[fate.reason].next_step]
         steps = [
-            "Find who stopped it: a person, a newer pipeline, a job time-out, or a runner shutting down."
+            "Find who stopped it: a person, a newer pipeline, a job time-out, or a runner shutting down.",
+            *steps_to_guard(found),
         ]
         if found.aftermath.needs_mending:
             steps.append(
@@ -64,6 +65,8 @@ def _damage(found: Detection) -> list[str]:
     left = found.aftermath
     if not left.needs_mending:
         return []
+    if left.running_core:
+        return ["Core was still running when the job ended."]
     if left.end == "died":
         return ["Core did not get to shut down in good order."]
     return ["Some changes got no answer."] if left.changes and not left.unsaved_state else []

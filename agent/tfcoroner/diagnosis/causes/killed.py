@@ -3,7 +3,7 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Killed, NotOomReason
-from tfcoroner.diagnosis.wording.advice import sent_by, time_given, victim_name
+from tfcoroner.diagnosis.wording.advice import sent_by, steps_to_guard, time_given, victim_name
 from tfcoroner.diagnosis.wording.stops import STOPS
 from tfcoroner.diagnosis.wording.suspects import (
     OWN_SIGNALS,
@@ -53,6 +53,10 @@ class KilledCause(Cause[Killed]):
         return " ".join([*sentences, _WAS_IT_MEMORY[fate.oom_alibi]])
 
     def advice(self, fate: Killed, found: Detection) -> list[str]:
+        # Only a signal before the kill gives the guard the time to act.
+        return [*self._whom_to_suspect(fate, found), *(steps_to_guard(found) if fate.cancel else ())]
+
+    def _whom_to_suspect(self, fate: Killed, found: Detection) -> list[str]:
         if fate.reason:
             return [STOPS[fate.reason].next_step]
         if fate.container_stopped:

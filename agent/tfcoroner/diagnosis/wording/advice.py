@@ -26,6 +26,17 @@ def time_given(cancel: Cancel) -> list[str]:
     return [] if seconds is None else [f"Core ended {duration(seconds)} after the first signal."]
 
 
+def steps_to_guard(found: Detection) -> list[str]:
+    """Suggests the guard where a cancel cut off core or its providers, which it would have shielded."""
+    left, is_guarded = found.aftermath, found.context and found.context.has_cancel_guard
+    was_cut_off = left.end in ("died", "unseen") or bool(found.account.losses)
+    if is_guarded or left.goes_on_remotely or not (left.needs_mending and was_cut_off):
+        return []
+    return [
+        "Run it under `tfcoroner run --guard`, which has core save its state and free its lock at a cancel."
+    ]
+
+
 def alias_sentences(found: Detection) -> list[str]:
     name, count = _most_aliased(found)
     return [f"Provider {name} ran as {count} processes at once: each alias starts one."] if count > 1 else []

@@ -41,6 +41,7 @@ MAX_WAITING_BYTES = 1 << 20
 SAMPLE_SECONDS = 0.25
 SETTLE_SECONDS = 25.0
 RELAY_DEATH_SECONDS = 1.0
+DYING_SECONDS = 0.5
 STARTED_LATE = "started a moment after the command"
 LOG_TAKEN = (
     "the command set its own TF_LOG, and that log went to a private file, which is now deleted."
@@ -125,7 +126,12 @@ class Analysis:
         stand_in, collector = self._settle(ending), self._collector
         for run in self._tracker.runs.values():
             collector.secrets |= run.secrets
-        troubled = [self._last_snapshot(run, ending) for run in collector.troubled]
+        # Waiting for them would hold up the job, and after a cancel its SIGKILL is near.
+        running, is_cancelled = self._running(), self._stops.cancelled_at(ending) is not None
+        cut_off = running if is_cancelled else []
+        for run in cut_off:
+            run.troubled = True
+        troubled = [self._last_snapshot(run, ending) for run in (*collector.troubled, *cut_off)]
         if private_log.holds_the_jobs_log(self._launch.private_log):
             say(LOG_TAKEN)
         bundle_dir = None if self._options.bundle_dir is None else Path(self._options.bundle_dir)
@@ -133,12 +139,13 @@ class Analysis:
         incidents = report(
             troubled, output, collector.past_runs, stand_in, self._launch, ending, self._settings, bundle_dir
         )
-        # Waiting for them would hold up a job that has been cancelled.
-        for run in self._tracker.runs.values():
-            if ending.status and run.record.ended is None:
-                say(OUTLIVED.format(run.record.processes[0].pid))
+        for run in running if ending.status and not is_cancelled else ():
+            say(OUTLIVED.format(run.record.processes[0].pid))
         if warning := deliver(self._settings, incidents, [entry.run for entry in collector.past_runs]):
             say(f"warning: {warning}")
+
+    def _running(self) -> list[LiveRun]:
+        return [run for run in self._tracker.runs.values() if run.record.ended is None]
 
     def _receive(self, channel: socket.socket) -> Ending | list[Piece | Action | Cancel]:
         """A relay that is killed takes the command with it, and can no longer say so."""
@@ -215,6 +222,13 @@ class Analysis:
         if any(command in run.alive for run in tracker.runs.values()):
             tracker.handle(Exit(ending.time, command, ending.status, RUN), time.monotonic())
         tracker.check_alive(time.monotonic())
+        # The SIGKILL that ended the command may have reached core too, which takes a moment to die.
+        while (
+            ending.status == signal.SIGKILL
+            and self._running()
+            and time.monotonic() < ending.time + DYING_SECONDS
+        ):
+            self._watcher.step(GIVE_SECONDS)
         for run in runs:
             if (core := run.record.processes[0]).pid == command and core.status != ending.status:
                 core.status, core.status_source = ending.status, RUN
