@@ -8,6 +8,7 @@ from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Death, Failed, Interrupted, Succeeded
 from tfcoroner.diagnosis.detect.live.detect import detect
 from tfcoroner.diagnosis.explain import explain
+from tfcoroner.logs.facts import ScannedLog
 from tfcoroner.model.next_run import Obstacle
 from tfcoroner.model.run_record import Snapshot
 from tfcoroner.model.verdict import Verdict
@@ -19,9 +20,9 @@ from tfcoroner.recovery.several_runs import aftermaths
 from tfcoroner.recovery.steps import recovery
 
 
-def examine_watched(snapshot: Snapshot) -> Detection:
+def examine_watched(snapshot: Snapshot, logs: Sequence[ScannedLog]) -> Detection:
     """Returns what happened to a watched run, and what it has left behind."""
-    found = detect(snapshot)
+    found = detect(snapshot, logs)
     return replace(found, aftermath=watched_aftermath(snapshot, found.account, _loss(found)))
 
 

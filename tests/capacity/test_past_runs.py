@@ -5,12 +5,12 @@ import pytest
 
 from tests.support.past_runs import MIB, leave, past_run
 from tests.support.replay import Replay
-from tfcoroner.diagnosis.detect.live.detect import detect
 from tfcoroner.diagnosis.explain import explain
 from tfcoroner.model.incident import CiJob
 from tfcoroner.model.need import Need, PartNeed
 from tfcoroner.model.past_run import MAX_RECORD_BYTES
 from tfcoroner.recording.history_record import End, entry_of
+from tfcoroner.recording.keeping import judge
 from tfcoroner.recording.past_runs import with_past_runs
 from tfcoroner.settings import Settings
 
@@ -38,7 +38,7 @@ def killed(limit_mib=2048, limited_cgroup=UNIT, aliases=1, aws="6.46.0"):
 
 
 def verdict(snapshot, state):
-    return explain(with_past_runs(detect(snapshot), snapshot, Settings(state_dir=str(state))))
+    return explain(with_past_runs(judge(snapshot, Settings())[1], snapshot, Settings(state_dir=str(state))))
 
 
 def test_it_gives_the_usual_peak_what_changed_and_a_limit(tmp_path):

@@ -131,6 +131,6 @@ def test_the_sender_of_a_plain_kill_is_named_and_rules_out_memory():
 
 
 def test_the_kernels_table_names_the_hog():
-    hog = detect(final_snapshot("provider-on-host", ())[1]).memory.hog
+    hog = detect(final_snapshot("provider-on-host", ())[1], []).memory.hog
     assert (hog.pid, hog.is_victim) == (880, True)
     assert 500 << 20 < hog.rss_bytes < 1 << 30

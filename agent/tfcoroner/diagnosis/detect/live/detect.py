@@ -1,5 +1,7 @@
 """What happened to a watched run. What the kernel saw decides; what the job printed only explains."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from tfcoroner.diagnosis.detect.detection import Detection, MemoryUse
@@ -23,14 +25,16 @@ from tfcoroner.diagnosis.detect.live.process_death import GO_DIED, sent_by_anoth
 from tfcoroner.diagnosis.detect.live.run_evidence import RunEvidence
 from tfcoroner.diagnosis.detect.live.shared_output import doubt_if_untied
 from tfcoroner.diagnosis.detect.shared import add_plan
+from tfcoroner.logs.facts import ScannedLog
 from tfcoroner.model.past_run import Outcome
 from tfcoroner.model.run_record import CANCEL_SIGNALS, CHANGING_COMMANDS, ProcessRecord, Snapshot
 from tfcoroner.model.sources import RUN
 from tfcoroner.model.verdict import Evidence, OomKill, Victim
 
 
-def detect(snapshot: Snapshot) -> Detection:
-    run = RunEvidence(snapshot)
+def detect(snapshot: Snapshot, logs: Sequence[ScannedLog]) -> Detection:
+    """`logs` has the facts of each of the snapshot's logs."""
+    run = RunEvidence(snapshot, logs)
     death = first_death(run)
     found = (
         (death and live_deaths.from_process(run, death))

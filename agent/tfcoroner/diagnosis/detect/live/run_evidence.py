@@ -1,12 +1,13 @@
 """A run's record and what its logs say, side by side."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.live.shared_output import with_logged_crashes
 from tfcoroner.diagnosis.detect.saved import detect as saved
 from tfcoroner.logs.account import Account
-from tfcoroner.logs.scan import scan_log
+from tfcoroner.logs.facts import ScannedLog
 from tfcoroner.model.run_record import (
     CANCEL_SIGNALS,
     CHANGING_COMMANDS,
@@ -19,15 +20,11 @@ STATEFUL_COMMANDS = CHANGING_COMMANDS | {"plan"}
 
 
 class RunEvidence:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, logs: Sequence[ScannedLog]) -> None:
         self.snapshot = snapshot
         self.record = snapshot.record
         self.command = self.record.context.run.command
-        facts = [
-            scan_log(log.whole_lines(), file=f"logs/{log.name}", trust_kernel_lines=False, one_run=True)
-            for log in snapshot.logs
-        ]
-        self.logs = Account.of_one_run(facts)
+        self.logs = Account.of_one_run(logs)
         if snapshot.output_is_mixed:
             self.record = with_logged_crashes(self.record, self.logs)
         if self.record.shares_output and not any(one.status for one in self.record.processes):
