@@ -33,7 +33,7 @@ def who(victim: Victim | None, tool: str | None = None, version: str | None = No
     if victim.role == "core":
         return " ".join(filter(None, [product(tool), version]))
     if victim.role == "wrapper":
-        return victim.wrapper or "a wrapper"
+        return victim.wrapper or "the program that runs Terraform"
     if victim.provider is None:
         return "a provider"
     return " ".join(filter(None, ["provider", victim.provider, victim.provider_version]))

@@ -154,3 +154,30 @@ def test_a_source_is_missing_when_it_failed_and_not_when_it_was_turned_off():
     ]
     told = missing(Detection(fate=Killed(), gaps=gaps))
     assert [item.what for item in told] == ["exit_status", "kernel_log", "trace"]
+
+
+@pytest.mark.parametrize("prefix", ["ERRO[0003] ", "level=error msg=", "10:00:00.123 ERROR  panic: "])
+def test_a_panic_that_a_wrapper_logs_as_its_own_error_is_not_cores(prefix):
+    verdict = diagnose(f"{prefix}runtime error: invalid memory address or nil pointer dereference\n")
+    assert (verdict.cause, verdict.certainty, verdict.victim.role) == ("panic", "inferred", "wrapper")
+    assert verdict.panic.kind == "nil_pointer"
+
+
+def test_another_programs_runtime_error_does_not_outweigh_cores_own_end():
+    stray = "level=error msg=runtime error: index out of range\n"
+    assert diagnose(stray + "Apply complete! Resources: 1 added.\n").cause == "none"
+    assert diagnose(stray + "Error: Error acquiring the state lock\n").cause == "state_lock"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "+ tofu init\nSegmentation fault (core dumped)\n",
+        "+ tofu plan\nqemu: uncaught target signal 11 (Segmentation fault) - core dumped\n",
+        '* Failed to execute "tofu apply" in .\n  signal: segmentation fault\n',
+    ],
+)
+def test_the_command_alone_shows_that_opentofu_died(log):
+    verdict = diagnose(log)
+    assert verdict.summary.startswith("OpenTofu died of SIGSEGV.")
+    assert "`tofu version`" in verdict.advice[-1]

@@ -65,3 +65,10 @@ def test_the_status_of_timeout_is_a_time_limit(ending):
     verdict = diagnose(f"{BUSY}{ending} exit code 124\n")
     assert (verdict.cause, verdict.certainty) == ("interrupted", "inferred")
     assert "time limit" in verdict.summary
+
+
+def test_a_job_that_was_stopped_says_what_it_was_waiting_for():
+    late = diagnose(BUSY + "ERROR: Job failed: execution took longer than 1h0m0s seconds\n")
+    cancelled = diagnose(BUSY + "Error: The operation was canceled.\n")
+    assert all("It had spent 59m50s on kiln_pot.a." in verdict.summary for verdict in (late, cancelled))
+    assert ["it hung" in verdict.advice[0] for verdict in (late, cancelled)] == [True, False]

@@ -138,6 +138,15 @@ def test_one_oom_kill_explains_one_run():
     assert [run.cause for run in diagnose(second + second, kill).runs] == ["killed", "oom_kill"]
 
 
+def test_a_verdict_says_when_the_same_command_then_succeeded():
+    def summary(first, second):
+        return diagnose(f"$ tofu {first}\n{REFUSED}$ tofu {second}\n{DONE}").summary
+
+    assert summary("apply", "apply").endswith("A later `apply` in these logs succeeded.")
+    assert "succeeded" not in summary("-chdir=a apply", "-chdir=b apply")
+    assert "succeeded" not in diagnose(REFUSED + DONE + REFUSED).summary
+
+
 def test_a_single_run_has_no_list_of_runs():
     assert not hasattr(diagnose(LOST), "runs")
 

@@ -42,7 +42,7 @@ def test_an_account_has_its_stages_in_order_and_what_was_set_up_for_it():
         "plan": 4,
     }
     assert "unlock" not in apply.stages
-    assert (apply.earlier, plan.later) == ([init, plan], [apply])
+    assert init.later == [plan, apply]
 
 
 def test_nothing_carries_over_to_another_folder_or_where_the_folder_is_in_doubt():
@@ -52,12 +52,6 @@ def test_nothing_carries_over_to_another_folder_or_where_the_folder_is_in_doubt(
     assert (other.folder, other.backend, other.carried_over) == ("b", None, {})
     *_, unsure = accounts(INIT + INIT.replace("s3", "gcs") + SAVED + SAVED + BEGUN)
     assert (unsure.backend, unsure.plan.actions) == (None, {})
-
-
-def test_an_account_says_which_parts_were_not_seen():
-    assert accounts(f"$ terraform apply\n{PLAN}{BEGUN}{MADE}{DONE}")[0].unseen == set()
-    assert accounts(BEGUN)[0].unseen == {"command", "plan", "end"}
-    assert accounts(f"$ tofu apply -concise\n{PLAN}")[0].unseen == {"progress", "end"}
 
 
 @pytest.mark.parametrize(

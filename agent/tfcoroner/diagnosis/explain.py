@@ -28,6 +28,8 @@ def explain(found: Detection) -> Verdict:
     fault, layer = cause.fault(fate, found), cause.layer_of(found)
     advice, going_back = advice_on_the_wait(found) + cause.advice(fate, found), going_back_steps(found)
     summary = " ".join([*leading_sentences(found), cause.summary(fate, found), *quoted_last_words(found)])
+    if operation := _retried_with_success(found):
+        summary += f" A later `{operation}` in these logs succeeded."
     return Verdict(
         cause=cause.name,
         certainty=found.certainty,
@@ -46,6 +48,14 @@ def explain(found: Detection) -> Verdict:
         hazards=hazards(found),
         advice=going_back + advice if layer == "provider" else advice + going_back,
     )
+
+
+def _retried_with_success(found: Detection) -> str | None:
+    """Returns the run's command, if it failed and the last run of that command in its folder did not."""
+    run = found.account
+    same = (run.label, run.folder, run.operation)
+    again = [one for one in run.later if (one.label, one.folder, one.operation) == same]
+    return run.operation if again and again[-1].succeeded and not run.succeeded else None
 
 
 def _observations(found: Detection) -> list[Evidence]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from tfcoroner.logs.facts import (
     Work,
 )
 from tfcoroner.logs.terraform.endings import fatal_signal
-from tfcoroner.model.programs import Tool
+from tfcoroner.model.programs import tool_named
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.recovery import SeenChanges
 from tfcoroner.model.verdict import Cause, Evidence
@@ -84,7 +84,7 @@ class Account:
         self.interrupts = self.all(lambda log: log.stops.interrupts)
         self.interrupts += self.all(lambda log: log.stops.cancellations if _is_job_log(log) else [])
         self.interrupts += [problem.evidence[0] for problem in self.with_cause("interrupted")]
-        self.tool = self.tool or self._tool_by_registry()
+        self.tool = self.tool or ("opentofu" if self._shows_opentofu() else None)
 
     @classmethod
     def of_one_run(cls, logs: Sequence[ScannedLog]) -> "Account":
@@ -114,10 +114,6 @@ class Account:
             lines += [ending.evidence for ending in part.stops.endings]
             lines += [end.evidence for end in part.plugins.exits]
         return min((one.line for one in lines if one and one.line), default=1)
-
-    @property
-    def earlier(self) -> list["Account"]:
-        return self.all_runs[: self.all_runs.index(self)]
 
     @property
     def later(self) -> list["Account"]:
@@ -171,16 +167,6 @@ class Account:
         return dict(self.all(lambda part: part.carried_over.items()))
 
     @property
-    def unseen(self) -> set[Literal["command", "plan", "progress", "end"]]:
-        seen: dict[Literal["command", "plan", "progress", "end"], object] = {
-            "command": self.command,
-            "plan": self.stages.keys() & {"plan", "totals"} or "plan" in self.carried_over,
-            "progress": self.first(lambda part: part.progress.changes.saw_progress),
-            "end": self.has_end,
-        }
-        return {name for name, value in seen.items() if not value}
-
-    @property
     def has_end(self) -> bool:
         """Whether core, or the program that ran it, says how it ended."""
         told = self.first(lambda part: part.errors.count or part.has_crash or part.stops.forced_exit)
@@ -215,7 +201,7 @@ class Account:
 
     @property
     def core_was_interrupted(self) -> bool:
-        """By its own word."""
+        """Whether core printed that it was interrupted."""
         return bool(self.first(lambda log: log.stops.interrupts) or self.with_cause("interrupted"))
 
     def is_before_the_stop(self, line: Evidence) -> bool:
@@ -300,13 +286,14 @@ class Account:
         failed |= any(log.stops.cancellations for log in self.parts)
         return with_success[0].progress.success if with_success and not (failed or later_work) else None
 
-    def _tool_by_registry(self) -> Tool | None:
-        addresses = [
-            provider.address or "" for provider in self.all(lambda log: log.identity.providers.values())
-        ]
-        addresses += [problem.provider.address or "" for problem in self.problems if problem.provider]
+    def _shows_opentofu(self) -> bool:
+        """Only that name proves anything, since `terraform` may be a link to it."""
+        providers = self.all(lambda log: log.identity.providers.values())
+        providers += [problem.provider for problem in self.problems if problem.provider]
         return (
-            "opentofu" if any(address.startswith("registry.opentofu.org/") for address in addresses) else None
+            any((provider.address or "").startswith("registry.opentofu.org/") for provider in providers)
+            or (self.command is not None and tool_named(self.command.words[0]) == "opentofu")
+            or any(ending.names_tofu for ending in self.endings)
         )
 
 

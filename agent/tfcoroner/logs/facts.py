@@ -98,6 +98,7 @@ class Ending(Struct, kw_only=True):
     """How a shell, a wrapper or a CI system says that something ended."""
 
     names_core: bool
+    names_tofu: bool = False
     wrapper: str | None = None
     """The program around core that the line names, such as Terragrunt."""
     pid: int | None = None

@@ -4,7 +4,9 @@ from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Interrupted
 from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND, sent_by, steps_to_guard, time_given
+from tfcoroner.diagnosis.wording.last_step import hang_of, last_step
 from tfcoroner.diagnosis.wording.stops import STOPS
+from tfcoroner.diagnosis.wording.suspects import in_order
 from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.model.events import signal_name
 from tfcoroner.model.incident import Incident
@@ -33,13 +35,16 @@ class InterruptedCause(Cause[Interrupted]):
             first = STOPS[fate.reason].summary
         if fate.prompt:
             first = f"{first} {waiting_for_an_answer(fate.prompt.variable)}"
+        elif _may_have_hung(fate, found):
+            first = " ".join([first, *last_step(found)])
         return " ".join([first, *time_given(fate.cancel), *_damage(found)])
 
     def advice(self, fate: Interrupted, found: Detection) -> list[str]:
         if fate.prompt:
             return [ANSWER_BEFOREHAND]
         if fate.reason in STOPS:
-            return [STOPS[fate.reason].next_step]
+            hang = [hang_of(found)] if fate.reason == "time_limit" and _may_have_hung(fate, found) else []
+            return [*in_order(hang, found), STOPS[fate.reason].next_step]
         steps = [
             "Find who stopped it: a person, a newer pipeline, a job time-out, or a runner shutting down.",
             *steps_to_guard(found),
@@ -59,6 +64,11 @@ class InterruptedCause(Cause[Interrupted]):
         return Tracker(
             "Take this to whoever keeps the pipeline: the job was stopped, and nothing shows a bug."
         )
+
+
+def _may_have_hung(fate: Interrupted, found: Detection) -> bool:
+    """A watched run's own waits say more than its output does."""
+    return found.context is None and fate.reason in (None, "cancel", "time_limit")
 
 
 def _damage(found: Detection) -> list[str]:

@@ -42,7 +42,7 @@ STOPS: dict[StopReason | PodStopReason | None, StopWording] = {
     ),
     "time_limit": StopWording(
         "The job reached its time limit during the run.",
-        "Find what it was waiting for in its last lines. If it was only slow, raise the limit or split the "
-        "root module. `tfcoroner run --deadline` stops it in good order before the limit.",
+        "If it was only slow, raise the limit or split the root module. `tfcoroner run --deadline` stops it "
+        "in good order before the limit.",
     ),
 }

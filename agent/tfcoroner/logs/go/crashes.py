@@ -83,7 +83,8 @@ class CrashReader:
             return
         if trace := reader.finish():
             crashes = self._facts.crashes
-            keep(crashes.of_wrapper if trace.wrapper else crashes.traces, trace)
+            is_wrappers = trace.wrapper or (reader.is_wrappers_error and trace.role is None)
+            keep(crashes.of_wrapper if is_wrappers else crashes.traces, trace)
         elif reader.role == "provider" and reader.evidence:
             self._no_trace(reader.provider, reader.evidence[0])
 

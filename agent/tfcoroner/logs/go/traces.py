@@ -126,6 +126,8 @@ class TraceReader:
         self.role = role
         self.provider = provider
         self.is_beside_banner = False
+        self.is_wrappers_error = False
+        """It began on a line that a wrapper logged as its own error."""
         self.evidence: list[Evidence] = []
         self._words: list[str] = []
         self._message: str | None = None

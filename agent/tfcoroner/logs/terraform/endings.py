@@ -6,7 +6,7 @@ import signal
 from tfcoroner.logs.facts import Ending
 from tfcoroner.logs.syntax.markers import ENDING_MARKER
 from tfcoroner.logs.syntax.names import role_of_name
-from tfcoroner.model.programs import WRAPPERS
+from tfcoroner.model.programs import WRAPPERS, tool_named
 from tfcoroner.model.verdict import Evidence
 
 # The words of Go and of the shells for each signal.
@@ -43,6 +43,7 @@ _ENDINGS = tuple(
         rf"(?P<word>{_SHELL_WORD})(?:: \d+)?"
         r"(?: \(core dumped\))?(?: {2,}(?P<command>\S.*)| (?P<short>\S{0,200}(?:terraform|tofu) .*))?$",
         rf"(?:zsh: |\[\d+\] +\d+ )(?P<word>{_GO_WORD})(?: \(core dumped\))? +(?P<command>\S.*)",
+        rf"qemu: uncaught target signal \d+ \((?P<word>{_SHELL_WORD})\)",
         r"fish: Job \d+, '(?P<command>.{1,500})' terminated by signal (?P<name>SIG[A-Z]+)",
         r"(?:\w*make(?:\[\d+\])?: \*\*\* \[.{1,300}\]) (?:(?P<word>Killed|Terminated)"
         r"|Error (?P<code>\d{1,3}))",
@@ -89,6 +90,7 @@ def read_ending(text: str, evidence: Evidence, last_command: str | None = None) 
     if command and not (names_core or wrapper or re.search(r"terragrunt|\$|\.sh\b|make\b", command)):
         return None
     ending = Ending(names_core=names_core, wrapper=wrapper, evidence=evidence)
+    ending.names_tofu = any(tool_named(word) == "opentofu" for word in _words(command))
     ending.pid = int(facts["pid"]) if facts.get("pid") and names_core else None
     ending.signal = facts.get("name") or SIGNALS.get((facts.get("word") or "").lower())
     if facts.get("code") in ("-1", "null"):

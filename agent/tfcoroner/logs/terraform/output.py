@@ -157,9 +157,13 @@ class OutputReader:
             self._close_error()
             self._lane.enter_crash(self.crashes.reader, is_banner=text.startswith("!"))
             self.stops.read_stop(evidence)
-        if self.crashes.feed(text, evidence, number):
+        # Terragrunt recovers from its own panic, logs the message alone, and exits.
+        is_recovered = line.is_wrappers_error and text.startswith("runtime error: ")
+        if self.crashes.feed("panic: " * is_recovered + text, evidence, number):
             self._close_error()
             trace = self.crashes.reader
+            if trace and line.is_wrappers_error:
+                trace.is_wrappers_error = True
             if (
                 self._lane.stage != "crash"
                 and trace

@@ -71,11 +71,13 @@ def crashed(logs: Account) -> Detection | None:
 
 
 def wrapper_crashed(logs: Account) -> Detection | None:
-    if (trace := next(iter(logs.all(lambda log: log.crashes.of_wrapper)), None)) is None:
+    trace = next(iter(logs.all(lambda log: log.crashes.of_wrapper)), None)
+    # With no frame to name the program, it may be any that the job ran.
+    if trace is None or not (trace.wrapper or logs.stops_short):
         return None
     return Detection(
         fate=crash_of(trace, None, []),
-        certainty="proven",
+        certainty="proven" if trace.wrapper else "inferred",
         victim=Victim(role="wrapper", wrapper=trace.wrapper),
         proof=trace.proof(),
     )
