@@ -37,14 +37,11 @@ def begins_with_its_own_output(name):
     return not account.stages.keys().isdisjoint({"start", "refresh", "plan"})
 
 
-def echoed(name, echo):
+def echoed(name, echo, folder=None):
+    """Each run that has a folder of its own has a state of its own."""
     command = "plan" if "drift" in name or "forces" in name else "validate" if "goplugin" in name else "apply"
-    # Terragrunt runs core itself.
-    return (
-        output_of(name)
-        if "terragrunt" in name and not echo
-        else f"{echo}terraform {command}\n{output_of(name)}"
-    )
+    chdir = "" if folder is None else f"-chdir=module{folder} "
+    return f"{echo}terraform {chdir}{command}\n{output_of(name)}"
 
 
 @functools.cache
@@ -56,13 +53,18 @@ def failures(verdicts):
     return [essence(verdict) for verdict in verdicts if verdict.cause != "none"]
 
 
+def causes(verdicts):
+    """Runs on one state share what is left in it, which is in their hazards and in a cancel's advice."""
+    return [(*one[:-2], one[0] == "interrupted" or one[-1]) for one in failures(verdicts)]
+
+
 def prefixed(text, prefix):
     return "".join(f"{prefix}{line}\n" for line in text.splitlines())
 
 
-def assert_each_is_judged_alone(outputs, prefix):
+def assert_each_is_judged_alone(outputs, prefix, compared):
     verdict = diagnose(prefixed("".join(outputs), prefix))
-    assert failures(verdict.runs) == failures(map(alone, outputs))
+    assert compared(verdict.runs) == compared(map(alone, outputs))
     starts = itertools.accumulate((len(text.splitlines()) for text in outputs), initial=1)
     spans = [
         range(*span)
@@ -82,9 +84,10 @@ def two_to_five(names):
 @given(data=st.data())
 def test_recorded_runs_in_one_log_are_each_judged_alone(prefix, data):
     names, echo = data.draw(two_to_five(RECORDED)), data.draw(st.sampled_from(ECHOES))
-    assert_each_is_judged_alone([echoed(name, echo) for name in names], prefix)
+    assert_each_is_judged_alone([echoed(name, echo, n) for n, name in enumerate(names)], prefix, failures)
+    assert_each_is_judged_alone([echoed(name, echo) for name in names], prefix, causes)
     names = data.draw(two_to_five(list(filter(begins_with_its_own_output, RECORDED))))
-    assert_each_is_judged_alone(list(map(output_of, names)), prefix)
+    assert_each_is_judged_alone(list(map(output_of, names)), prefix, causes)
 
 
 @settings(max_examples=25)
@@ -92,7 +95,7 @@ def test_recorded_runs_in_one_log_are_each_judged_alone(prefix, data):
 def test_each_run_is_paired_with_its_own_part_of_an_appended_tf_log(names):
     runs = [(echoed(name, "$ "), case_texts(name)[1]) for name in names]
     verdict = diagnose(*map("".join, zip(*runs, strict=True)))
-    assert failures(verdict.runs) == failures(alone(*run) for run in runs)
+    assert causes(verdict.runs) == causes(alone(*run) for run in runs)
 
 
 @settings(max_examples=25)

@@ -16,8 +16,8 @@ from tfcoroner.recovery.from_logs import proof_from_logs
 from tfcoroner.recovery.proof import Loss
 
 _FREEST_FIRST = get_args(LockState)
-_State = tuple[str | None, str | None]
-"""A folder and a workspace."""
+_State = tuple[str, str | None, str | None]
+"""A label, a folder and a workspace. The jobs of a matrix share a folder's name, and no state."""
 
 
 def aftermaths(runs: Sequence[Account], wanted: Mapping[Account, Loss | None]) -> dict[Account, Aftermath]:
@@ -43,7 +43,7 @@ def _by_state(runs: Sequence[Account]) -> dict[_State, list[Account]]:
     only = folders.pop() if len(folders) == 1 else None
     states: dict[_State, list[Account]] = {}
     for run in runs:
-        states.setdefault((run.folder or only, run.workspace), []).append(run)
+        states.setdefault((run.label, run.folder or only, run.workspace), []).append(run)
     return states
 
 
