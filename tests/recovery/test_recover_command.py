@@ -14,8 +14,9 @@ from tfcoroner.diagnosis.detect.saved.runs import detect_each
 from tfcoroner.findings import examine_saved
 from tfcoroner.logs.scan import scan_log
 from tfcoroner.model.attachment import Attachment
+from tfcoroner.model.incident import CiJob
 from tfcoroner.model.next_run import LockHolder
-from tfcoroner.model.recovery import RECOVERY_JSON
+from tfcoroner.model.recovery import RECOVERY_JSON, Recovery
 from tfcoroner.outlets.bundle.archive import bundle_bytes
 from tfcoroner.outlets.commands import RecoverySource, with_commands
 from tfcoroner.outlets.delivery.bucket import Bucket
@@ -173,3 +174,18 @@ def test_the_bucket_explains_what_exists_already(recover, tmp_path):
 def test_a_file_without_the_option_for_it_is_a_clear_error(recover, tmp_path):
     (tmp_path / "job.log").write_text(KILLED)
     assert "add --log" in recover("job.log").stderr
+
+
+@pytest.mark.parametrize("job", [None, "this", "another"])
+def test_with_no_id_it_says_whose_incident_it_shows(recover, tmp_path, job):
+    made = incident(0)
+    run = replace(made.run, directory="net", ci=CiJob(system="other", job="this"))
+    store(tmp_path, (replace(made, run=run, recovery=Recovery(retry="safe")), []))
+    said = " ".join(recover(TFCORONER_JOB=job).stdout.split())
+    assert f"Incident {made.id}, of {made.time[:10]} {made.time[11:19]} UTC" in said
+    assert "in net in the job this." in said
+    assert ("That is not this job" in said) == (job == "another")
+    assert ("it is safe to run it again." in said) == (job != "another")
+    printed = json.loads(recover("--json", TFCORONER_JOB=job).stdout)
+    assert (printed["incident"]["id"], printed["retry"] == "safe") == (made.id, job != "another")
+    assert json.loads(recover("--json", made.id, TFCORONER_JOB=job).stdout)["retry"] == "safe"

@@ -10,6 +10,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server, status, reply = self.server, 200, b""
         server.methods.append(self.command)
+        if self.command == "POST" and server.withholds_writes:
+            server.closing.wait()
+            return
         if self.command == "GET":
             status, reply = (200, server.state) if server.state else (404, b"")
         elif self.command == "POST" and server.is_read_only:
@@ -33,13 +36,18 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def remote_backend(port=0):
-    """The server has `state`, `lock`, `is_read_only`, the `methods` it got, and the `config` that uses it."""
+    """The server has `state`, `lock`, the `methods` it got, and the `config` that uses it.
+
+    It refuses each write while it `is_read_only`, and never answers one while it `withholds_writes`.
+    """
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.state = server.lock = None
         server.is_read_only, server.methods = False, []
+        server.withholds_writes, server.closing = False, threading.Event()
         url = f"http://127.0.0.1:{server.server_port}/"
         addresses = "".join(f'    {name}address = "{url}"\n' for name in ("", "lock_", "unlock_"))
         server.config = f'terraform {{\n  backend "http" {{\n{addresses}  }}\n}}\n'
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
+        server.closing.set()
         server.shutdown()

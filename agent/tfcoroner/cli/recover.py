@@ -87,6 +87,8 @@ def command(
         runs = [_with_ids(from_incident(incidents, *ids), from_saved(files, unit, incidents))]
     else:
         runs = from_saved(names, unit, incidents)
+    if not names and (check or imports or as_json):
+        click.echo("\n".join(_heading(runs[0])), err=True)
     if check:
         _check(_only(runs), click.get_current_context().meta[_JOB_COMMAND], imports, as_json=as_json)
         return
@@ -144,11 +146,18 @@ def _check(run: "RunRecovery", job_command: Sequence[str], imports: str | None, 
 
 
 def _as_text(run: "RunRecovery") -> list[str]:
-    from tfcoroner.outlets.text.terminal import printable, render_notice, render_recovery
+    from tfcoroner.outlets.text.terminal import render_notice, render_recovery
 
-    heading = [f"Unit {printable(run.unit)}:"] if run.unit else []
     own = [render_recovery(run.recovery)] if run.recovery.steps or not run.notices else []
-    return [*heading, *map(render_notice, run.notices), *own]
+    return [*_heading(run), *map(render_notice, run.notices), *own]
+
+
+def _heading(run: "RunRecovery") -> list[str]:
+    from tfcoroner.outlets.text.terminal import printable, render_origin
+
+    if run.incident:
+        return [render_origin(run.incident, is_of_another_job=run.is_of_another_job)]
+    return [f"Unit {printable(run.unit)}:"] if run.unit else []
 
 
 def _as_json(runs: "list[RunRecovery]") -> dict[str, object]:
@@ -157,7 +166,9 @@ def _as_json(runs: "list[RunRecovery]") -> dict[str, object]:
     from tfcoroner.cli.recoveries import combined
 
     units = [{"unit": run.unit, **asdict(combined([run]))} for run in runs if run.unit]
-    return {**asdict(combined(runs)), "notices": [one for run in runs for one in run.notices], "units": units}
+    notices, incident = [one for run in runs for one in run.notices], runs[0].incident
+    origin = incident and {"id": incident.id, "time": incident.time, "run": incident.run}
+    return {**asdict(combined(runs)), "incident": origin, "notices": notices, "units": units}
 
 
 def _only(runs: "Sequence[RunRecovery]") -> "RunRecovery":

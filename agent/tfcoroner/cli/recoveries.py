@@ -39,6 +39,8 @@ class RunRecovery(Struct, kw_only=True):
     tool: str | None
     version: str | None
     unit: str | None = None
+    incident: Incident | None = None
+    is_of_another_job: bool = False
     notices: list[Notice] = []
     printed: list[ResourceChange] | None = None
     """The changes as a log has them, unredacted. A rehearsal needs each ID whole."""
@@ -61,7 +63,12 @@ class Incidents(NamedTuple):
 def from_incident(incidents: Incidents, prefix: str | None = None) -> RunRecovery:
     reader = incidents.open()
     incident = reader.get(prefix)
-    return _of_incident(incident, read_recovery(incident, reader), incidents.source(incident.id))
+    run = _of_incident(incident, read_recovery(incident, reader), incidents.source(incident.id))
+    if prefix is None and ci_job(os.environ) not in (None, incident.run.ci):
+        # A job that asks with no ID means its own run, of which the newest incident proves nothing.
+        run.is_of_another_job = True
+        run.recovery.retry = min(run.recovery.retry, "unknown", key=_WORST_FIRST.index)
+    return run
 
 
 def from_saved(files: Sequence[str], unit: str | None, incidents: Incidents) -> list[RunRecovery]:
@@ -108,6 +115,7 @@ def _of_incident(incident: Incident, stored: FullRecovery, source: RecoverySourc
         recovery=with_commands(stored, source),
         tool=incident.run.tool,
         version=incident.run.version,
+        incident=incident,
     )
 
 

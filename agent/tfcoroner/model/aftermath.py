@@ -39,6 +39,8 @@ class Aftermath(Struct, kw_only=True):
     tainted: list[str] = []
     """The addresses that were created and then failed. The next apply replaces them."""
     unsaved_state: UnsavedState | None = None
+    was_editing_the_state: bool = False
+    """Whether a command such as `state mv` or `init -migrate-state` was not seen to end."""
     left_test_objects: bool = False
     """Whether `terraform test` may have stopped before it destroyed what it had created."""
     goes_on_remotely: bool = False

@@ -31,6 +31,7 @@ def aftermath(run: RunProof) -> Aftermath:
         return replace(left, goes_on_remotely=True)
     left.lock, left.unsaved_state = run.lock, _unsaved_state(account)
     left.changed_nothing = command.only_reads or run.began_no_change
+    left.was_editing_the_state = command.edits_the_state and command.is_known and not is_orderly
     _add_what_it_met(left, run)
     if command.operation == "test":
         # A test that fails can also fail to clean up, so only its success proves anything.

@@ -63,6 +63,11 @@ class CommandLine:
         return self.operation in ("plan", "console", "query") or self.only_installs or self._never_locks
 
     @property
+    def edits_the_state(self) -> bool:
+        """Whether it writes the state without changing any resource, as `state mv` does."""
+        return not (self.changes_resources or self.only_reads)
+
+    @property
     def only_installs(self) -> bool:
         """Whether it is a plain `init`, which locks only for the moment in which it makes an empty state."""
         migrates = self.is_on("-migrate-state") or self.is_on("-force-copy")

@@ -94,12 +94,14 @@ def _place(record: RunRecord, account: Account, command: CommandLine) -> Workpla
         arguments.append(JOB_FLAGS)
     # A saved plan names its own backend, and `init` is about to change core's note of it.
     is_noted = command.operation != "init" and (record.backend, context.backend) != ("remote", "local")
+    # A migration locks two backends, and only one of them need be local.
+    is_local = record.backend == "local" and command.operation != "init"
     return Workplace(
         tool=run.tool or account.tool,
         version=account.version or run.version,
         directory=run.directory,
         workspace=run.workspace,
-        backend="local" if record.backend == "local" else context.backend if is_noted else None,
+        backend="local" if is_local else context.backend if is_noted else None,
         backend_digest=context.backend_digest if is_noted else None,
         under_terragrunt=under_terragrunt,
         arguments=arguments,
@@ -161,5 +163,7 @@ def _lock(
         (backend is not None or _was_cancelled(record) or bool(account.interrupts)) and not died_at_its_start
     )
     was_cut_off = end == "died" or snapshot.outlived_its_job
-    has_locked = was_cut_off and (is_remote or age > LOCKED_BY_SECONDS) and not command.only_installs
+    # A command that only edits the state is short, and holds the lock for most of its life.
+    is_far_enough = age > LOCKED_BY_SECONDS or (command.edits_the_state and not died_at_its_start)
+    has_locked = was_cut_off and (is_remote or is_far_enough) and not command.only_installs
     return lock_after_a_death(command, backend, has_locked=has_locked)

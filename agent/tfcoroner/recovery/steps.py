@@ -62,7 +62,7 @@ def _steps(left: Aftermath) -> list[Step]:
         return [Step(text=REMOTE_RUN)]
     if retry(left) == "safe":
         return []
-    parts = (_running_core, _orphans, _lock, _unsaved_state, _by_hand, _imports, _apply)
+    parts = (_running_core, _orphans, _migration, _lock, _edit, _unsaved_state, _by_hand, _imports, _apply)
     steps = [step for part in parts for step in part(left)]
     if left.place.workspace is None and any(step.program in ("core", "check") for step in steps):
         steps.insert(0, Step(text=_UNKNOWN_WORKSPACE if left.place.directory else _UNKNOWN_PLACE))
@@ -82,6 +82,20 @@ def _orphans(left: Aftermath) -> Iterator[Step]:
     if left.orphans:
         text = "End the orphaned providers, on the runner's host. They may still be changing things."
         yield Step(text=text, program="kill", arguments=[str(pid) for pid in left.orphans[:MAX_ORPHANS]])
+
+
+def _migration(left: Aftermath) -> Iterator[Step]:
+    if left.was_editing_the_state and left.operation == "init":
+        yield Step(
+            text="The migration may be half done, so keep the old state until the new backend has all of it."
+            " Both backends may be locked. Free each from a fresh checkout in which `init` has run for it."
+        )
+
+
+def _edit(left: Aftermath) -> Iterator[Step]:
+    if left.was_editing_the_state and left.operation == "state":
+        text = "The change may or may not be saved, whatever the command printed. Look before you repeat it."
+        yield Step(text=text, program="core", arguments=["state", "list"])
 
 
 def _lock(left: Aftermath) -> Iterator[Step]:

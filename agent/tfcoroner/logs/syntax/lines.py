@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from tfcoroner.logs.syntax.colours import without_colour
+from tfcoroner.logs.syntax.continuations import with_whole_lines
 from tfcoroner.logs.syntax.patterns import TIME, UNREADABLE
 from tfcoroner.logs.syntax.terragrunt import KEYED_PREFIX, timed_prefix
 
@@ -116,6 +117,9 @@ class Blocks:
         self.long_lines = 0
 
     def __iter__(self) -> Iterator[str]:
+        return with_whole_lines(self._blocks(), MAX_LINE)
+
+    def _blocks(self) -> Iterator[str]:
         rest, dropping = "", False
         for piece in self._pieces():
             if dropping:

@@ -6,6 +6,7 @@ import unicodedata
 from typing import TextIO
 
 from tfcoroner.diagnosis.causes import cause_named
+from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.recovery import FullRecovery, Recovery, ResourceChange, Step
 from tfcoroner.model.verdict import Evidence, RunVerdict, Verdict, VerdictWithRuns
@@ -16,6 +17,7 @@ from tfcoroner.outlets.text.recovery import (
     overview,
     where_the_list_is,
 )
+from tfcoroner.phrases import program
 
 WIDTH = 100
 _LABEL_WIDTH = 10
@@ -98,6 +100,23 @@ def render_notice(notice: Notice) -> str:
         *_recovery_paragraphs(notice.recovery),
     ]
     return "\n\n".join("\n".join(rows) for rows in paragraphs if rows)
+
+
+def render_origin(incident: Incident, *, is_of_another_job: bool = False) -> str:
+    """Says whose incident a recovery belongs to, and when that was."""
+    run, ci = incident.run, incident.run.ci
+    job = ci and " ".join(filter(None, [ci.project, ci.job, ci.url]))
+    parts = [
+        f"Incident {incident.id}, of {incident.time[:19].replace('T', ' ')} UTC:",
+        " ".join(filter(None, [program(run.tool), run.command])),
+        run.directory and f"in {run.directory}",
+        run.workspace not in (None, "default") and f"(workspace {run.workspace})",
+        f"in the job {job}" if job else f"on {incident.host.name}",
+    ]
+    text = " ".join(part for part in parts if part) + "."
+    if is_of_another_job:
+        text += " That is not this job. For this job's run, use `tfcoroner recover --log JOB_LOG`."
+    return "\n".join(_wrap(text, WIDTH))
 
 
 def render_recovery(recovery: FullRecovery) -> str:

@@ -1,0 +1,90 @@
+"""Small logs whose recovery is easy to get wrong, and what may be said of each."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tfcoroner.cli import main
+from tfcoroner.logs.syntax.lines import Blocks
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / "recovery-cases"
+CASES = json.loads((FOLDER / "expected.json").read_text())
+TARGETED = """Plan: 0 to add, 0 to change, 2 to destroy.
+
+Warning: Resource targeting is in effect
+
+aws_vpc.a: Destroying... [id=vpc-1]
+aws_vpc.a: Destruction complete after 1s
+aws_vpc.b: Destroying... [id=vpc-2]
+Killed
+"""
+
+
+@pytest.fixture
+def tfcoroner(tmp_path):
+    def run(*words):
+        env = {"TFCORONER_CONFIG": "/dev/null", "TFCORONER_STATE_DIR": str(tmp_path)}
+        return CliRunner().invoke(main, words, env=env, catch_exceptions=False).stdout
+
+    return run
+
+
+def assert_words(text, says, never):
+    text = " ".join(text.split())
+    assert [pattern for pattern in says if not re.search(pattern, text)] == [], text
+    assert [pattern for pattern in never if re.search(pattern, text)] == [], text
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_labelled_log_gets_its_recovery(tfcoroner, case):
+    files, want = [str(FOLDER / file) for file in case["files"]], case.get("recover", {})
+    assert case["expect"].items() <= json.loads(tfcoroner("diagnose", "--json", *files)).items()
+    assert_words(tfcoroner("diagnose", *files), case.get("says", []), case.get("never", []))
+
+    got = json.loads(tfcoroner("recover", "--json", "--log", *files))
+    assert got["retry"] in want.get("retry", ["unsafe", "unknown"])
+    for change in want.get("changes", []):
+        assert any(change.items() <= one.items() for one in got["changes"]), got["changes"]
+    assert_words(tfcoroner("recover", "--log", *files), want.get("says", []), want.get("never", []))
+
+    blocks = re.sub(r"(?m)^#.*", "", tfcoroner("recover", "--imports", "-", "--log", *files))
+    assert_words(blocks, want.get("imports", []), want.get("never_imports", []))
+    addresses = re.findall(r"to = (.+)", blocks)
+    assert len(addresses) == len(set(addresses))
+
+
+@pytest.mark.parametrize(
+    ("echo", "flags"),
+    [
+        ("+ terraform destroy -target aws_vpc.a -target=aws_vpc.b", "-target=aws_vpc.a -target=aws_vpc.b"),
+        (
+            "$ terraform apply -destroy -target=module.a -var-file=a.tfvars",
+            "-target=module.a -var-file=a.tfvars",
+        ),
+        ("$ terraform destroy -target=$WHAT", "-target=ADDRESS"),
+        ("$ terraform destroy -auto-approve", "JOB_FLAGS"),
+        ("$ terraform apply saved.plan", "JOB_FLAGS"),
+        ("", "JOB_FLAGS"),
+    ],
+)
+def test_the_last_step_of_a_targeted_run_is_never_wider_than_the_run(tfcoroner, tmp_path, echo, flags):
+    (tmp_path / "job.log").write_text(f"{echo}\n{TARGETED}")
+    got = json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))
+    assert re.fullmatch(f"terraform (?:destroy|apply) {flags}", got["steps"][-1]["command"])
+
+
+def test_the_file_of_imports_says_first_that_it_is_untried(tfcoroner):
+    text = tfcoroner("recover", "--imports", "-", "--log", str(FOLDER / "two-root-modules.log"))
+    assert text.startswith("# UNTRIED")
+
+
+def test_lines_that_gitlab_split_are_whole_wherever_a_read_ends():
+    stamp = "2026-12-30T04:07:20.123456Z"
+    log = f"{stamp} 01O a\n{stamp} 01O+b\n{stamp} 01O+c\n{stamp} 01E+d\n{stamp} 01O e\n"
+    for cut in range(len(log)):
+        assert (
+            "".join(Blocks([log[:cut], log[cut:]])) == f"{stamp} 01O abc\n\n\n{stamp} 01E+d\n{stamp} 01O e\n"
+        )
