@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.past_runs import DAY, MIB, START, past_run
+from tests.support.past_runs import DAY, MIB, START, on_day, past_run
 from tfcoroner.capacity.assessment import assess
+from tfcoroner.capacity.days import Tally, by_day
 from tfcoroner.capacity.outlook import outlook_of
 from tfcoroner.model.capacity import Change
-from tfcoroner.model.incident import rfc3339
-from tfcoroner.outlets.reports.capacity import render_capacity
+from tfcoroner.outlets.reports.history_pages import render_capacity
+from tfcoroner.outlets.text import history_tables
 from tfcoroner.store.history.query import Ranking
 
 NOISES = {
@@ -23,16 +24,17 @@ NOISES = {
 }
 
 
+def assessed(runs):
+    """As at the end of the last run."""
+    return assess(runs, list(map(Tally.of, by_day(runs))), min(runs[-1].timestamp, START + 100 * DAY))
+
+
 def capacity(runs):
-    return assess(runs, len(runs))[0]
+    return assessed(runs).capacity
 
 
 def noisy(seed, mib):
     return mib * math.exp(random.Random(seed).gauss(0, 0.03))
-
-
-def on_day(day):
-    return rfc3339(START + day * DAY)[:10]
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -44,7 +46,9 @@ def test_at_most_one_steady_history_in_a_hundred_is_called_growing(noise):
         runs = [past_run(day, mib, aws=f"6.{day // 7}.0", file_bytes=0) for day, mib in enumerate(sizes)]
         trends.append(outlook_of(runs).trend)
     assert trends.count("growing") <= len(trends) / 100
-    assert trends.count("steady") >= len(trends) * 0.98
+    assert trends.count("shrinking") <= len(trends) / 100
+    # Of the others, no trend can be told.
+    assert trends.count("steady") >= len(trends) * 0.95
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -73,7 +77,7 @@ def test_a_step_is_found_on_its_day_and_explained(seed, after, words):
     [step] = found.steps
     assert (step.before_bytes, step.after_bytes) == pytest.approx((1124 * MIB, 1944 * MIB), rel=0.05)
     assert found.trend == "steady"
-    assert found.notes[0].startswith(f"On {on_day(12)} it went from 1.1 GiB to ")
+    assert found.notes[0].startswith(f"On {on_day(12)} its need went from 1.1 GiB to ")
     assert found.notes[0].endswith(f" GiB, when {words}.")
 
 
@@ -88,7 +92,7 @@ def test_a_step_is_not_blamed_on_what_only_came_along():
 def test_a_step_with_no_known_reason_says_so():
     found = capacity([past_run(day, 700 if day < 6 else 1100) for day in range(12)])
     assert found.notes == [
-        f"On {on_day(6)} it went from 814 MiB to 1.2 GiB. Nothing that is recorded explains that."
+        f"On {on_day(6)} its need went from 814 MiB to 1.2 GiB. Nothing that is recorded explains that."
     ]
 
 
@@ -115,8 +119,8 @@ def test_a_fall_is_shrinking():
 @pytest.mark.parametrize(
     ("runs", "trend", "words"),
     [
-        ([(day, 500 + 300 * day) for day in range(4)], None, "cannot be told from under 5 comparable runs"),
-        ([(day, (500, 1000, 700)[day % 3]) for day in range(12)], "steady", "vary too much"),
+        ([(day, 500 + 300 * day) for day in range(4)], None, "too few whole runs"),
+        ([(day, (500, 1000, 700)[day % 3]) for day in range(12)], None, "vary too much"),
         ([(minute / 1440, 500 + 80 * minute) for minute in range(8)], "growing", "how fast cannot be told"),
         ([(day, 100 + 8 * day) for day in range(8)], "growing", "cannot tell when it will meet its limit"),
     ],
@@ -124,14 +128,14 @@ def test_a_fall_is_shrinking():
 def test_what_few_or_noisy_runs_cannot_tell_is_not_told(runs, trend, words):
     found = capacity([past_run(*run) for run in runs])
     assert (found.trend, found.meets_limit) == (trend, None)
-    assert words in found.notes[0]
+    assert words in history_tables.render_capacity([found])
 
 
 def test_only_whole_runs_of_one_command_are_compared():
     runs = [past_run(day, 40, command="init") for day in range(6)]
     runs += [past_run(6 + day, 60 + 100 * day, outcome="failed") for day in range(6)]
     found = capacity(runs + [past_run(12 + day, 700) for day in range(6)])
-    assert (found.command, found.runs, found.comparable_runs) == ("plan", 18, 6)
+    assert (found.command, found.runs, found.comparable_runs) == ("plan", 12, 6)
     assert (found.trend, found.steps) == ("steady", [])
 
 
@@ -150,18 +154,32 @@ def test_what_shares_the_cgroup_counts_against_its_limit():
 
 def test_a_killed_run_is_a_lower_bound_and_no_part_of_the_trend():
     found = capacity([*(past_run(day, 700) for day in range(5)), past_run(5, 900, cause="oom_kill")])
-    assert (found.is_lower_bound, found.headroom_bytes, found.trend) == (True, 0, "steady")
+    assert (found.is_lower_bound, found.headroom_bytes, found.trend) == (True, 0, None)
     assert found.notes == [
         f"It ran out of memory on {on_day(5)}, so it needs 2 GiB or more.",
         "Raise its limit: set the pod's `resources.limits.memory` to `3Gi`.",
     ]
 
 
-@pytest.mark.parametrize(("limit_mib", "is_lower_bound"), [(2048, True), (8192, False)])
-def test_a_kill_counts_until_good_runs_under_a_higher_limit_show_the_need(limit_mib, is_lower_bound):
-    later = [past_run(day, 1800, limit_bytes=limit_mib * MIB) for day in range(1, 7)]
-    found = capacity([past_run(0, 2000, cause="oom_kill"), *later])
-    assert (found.is_lower_bound, found.limit_bytes) == (is_lower_bound, limit_mib * MIB)
+@pytest.mark.parametrize(
+    ("day", "mib", "is_lower_bound", "suggested_mib"),
+    [(1, 1800, True, 3072), (1, 2100, False, 2688), (27, 1800, False, 2304)],
+)
+def test_a_kill_counts_for_30_days_or_until_a_good_run_shows_the_need(
+    day, mib, is_lower_bound, suggested_mib
+):
+    later = [past_run(day + n, mib, limit_bytes=8192 * MIB) for n in range(6)]
+    found = capacity([past_run(0, 1900, cause="oom_kill"), *later])
+    assert (found.is_lower_bound, found.suggested_limit_bytes) == (is_lower_bound, suggested_mib * MIB)
+    assert (found.limit_bytes, found.headroom_ratio > 0.7) == (8192 * MIB, True)
+
+
+def test_the_five_largest_steps_are_told_and_the_others_are_counted():
+    levels = [300, 1200, 1500, 1900, 2400, 3000, 3700]
+    found = capacity([past_run(day, levels[day // 8], aws=f"6.{day // 8}.0") for day in range(56)])
+    assert [step.time[:10] for step in found.steps] == [on_day(day) for day in (8, 24, 32, 40, 48)]
+    assert sum("its need went from" in note for note in found.notes) == 5
+    assert "Smaller steps are left out: 1." in found.notes
 
 
 @pytest.mark.parametrize("good_runs", [0, 5])
@@ -229,7 +247,7 @@ ODD_RUNS = st.builds(
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(ODD_RUNS, min_size=1, max_size=16))
 def test_whatever_figures_a_bucket_holds_are_assessed_and_drawn(runs):
-    found, points = assess(sorted(runs, key=lambda run: run.time), len(runs))
+    found, series, *_ = assessed(sorted(runs, key=lambda run: run.time))
     assert (found.suggested_limit_bytes or math.inf) >= (found.need_bytes or 0)
     assert (found.headroom_ratio or 0) <= 1
-    assert "group/infra: envs/prod" in render_capacity(Ranking([found], 1, [points]), {}, 0, 20)
+    assert "group/infra: envs/prod" in render_capacity(Ranking([found], 1, [series]), {}, 0, 20)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.daemon import HOST_SAFE, TFCORONER, Daemon, kill_provider_in_call, wait_for
-from tests.support.past_runs import MIB, leave, listed_runs, past_run
+from tests.support.past_runs import MIB, days_ago, leave, listed_runs, past_run
 from tests.support.workspace import APPLY, SLOW_CALL, Workspace
 from tfcoroner.store.digest import digest
 from tfcoroner.store.history import inbox
@@ -66,7 +66,7 @@ def test_run_records_its_command(tmp_path):
 
 
 def test_the_commands_print_tables_with_a_jobs_names_as_text(tmp_path):
-    leave(tmp_path, [past_run(day, 1700, directory="envs/\x1b[2Jprod") for day in range(5)])
+    leave(tmp_path, [past_run(days_ago(day), 1700, directory="envs/\x1b[2Jprod") for day in range(5)])
     runs, capacity = command("runs", state=tmp_path), command("capacity", state=tmp_path)
     assert "\x1b" not in runs + capacity
     assert runs.splitlines()[1].split()[-7:] == ["plan", "ok", "41.5", "2", "GiB", "2", "GiB"]

@@ -113,8 +113,8 @@ def test_old_runs_go_and_leave_nothing_behind(tmp_path):
     assert (listed_runs(tmp_path), [module.runs for module in root_modules(tmp_path)]) == (kept, [1])
     tend(tmp_path, START + 31 * DAY, max_run_age_days=10)
     with database(tmp_path) as raw:
-        tables = ("runs", "tags", "tagged", "summaries", "charts")
-        assert [raw.execute(f"SELECT count(*) FROM {table}").fetchone() for table in tables] == [(0,)] * 5
+        tables = ("runs", "tags", "tagged", "summaries", "charts", "samples")
+        assert [raw.execute(f"SELECT count(*) FROM {table}").fetchone() for table in tables] == [(0,)] * 6
 
 
 @pytest.mark.parametrize("flood", ["one job", "one root module"])

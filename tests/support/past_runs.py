@@ -12,8 +12,18 @@ from tfcoroner.store.history.reader import HistoryReader
 
 MIB = 1 << 20
 DAY = 86_400
-START = (time.time() // DAY - 80) * DAY
+_NOW = time.time() // 1
+START = (_NOW // DAY - 80) * DAY
 """A midnight that is within every default limit of age."""
+
+
+def days_ago(age):
+    """The `day` of a run that ended so many days before the tests began."""
+    return (_NOW - START) / DAY - age
+
+
+def on_day(day):
+    return rfc3339(START + day * DAY)[:10]
 
 
 def past_run(day=0.0, mib=700, *, aws="6.46.0", aliases=1, **fields):
@@ -71,8 +81,14 @@ def a_fleet(incident=None):
     for day in range(60):
         aws, level = ("5.99.0", 1010) if day < 45 else ("6.0.0", 1780)
         runs += [
-            past_run(day, level * noise.gauss(1, 0.02), aws=aws, **data),
-            past_run(day, (900 + 10 * day) * noise.gauss(1, 0.02)),
-            past_run(day, noise.gauss(450, 9), project="group/web", directory="dns", limit_bytes=8192 * MIB),
+            past_run(days_ago(60 - day), level * noise.gauss(1, 0.02), aws=aws, **data),
+            past_run(days_ago(60 - day), (900 + 10 * day) * noise.gauss(1, 0.02)),
+            past_run(
+                days_ago(60 - day),
+                noise.gauss(450, 9),
+                project="group/web",
+                directory="dns",
+                limit_bytes=8192 * MIB,
+            ),
         ]
-    return [*runs, past_run(60, 1950, aws="6.0.0", cause="oom_kill", incident=incident, **data)]
+    return [*runs, past_run(days_ago(0), 1950, aws="6.0.0", cause="oom_kill", incident=incident, **data)]

@@ -1,162 +1,139 @@
-"""One root module's need, headroom and outlook, from a sample of its runs."""
+"""One root module's need, headroom and outlook.
 
-from collections import defaultdict
+One rule holds throughout. Replayed over the last 30 days, a suggested limit kills no run that succeeded, and
+is above every limit that killed one.
+"""
+
+import math
 from collections.abc import Sequence
-from itertools import pairwise
-from statistics import median
+from typing import NamedTuple
 
-from tfcoroner.capacity.changes import changes_between, new_versions
+from tfcoroner.capacity.days import DAY_SECONDS, WINDOW_DAYS, Tally, date_of
 from tfcoroner.capacity.notes import notes_on
-from tfcoroner.capacity.outlook import DAY_SECONDS, Outlook, outlook_of
+from tfcoroner.capacity.outlook import Outlook
+from tfcoroner.capacity.points import series_of
 from tfcoroner.capacity.series import MIN_RUNS
-from tfcoroner.capacity.sizing import filled_its_cgroup, limit_for, whole_need
-from tfcoroner.model.capacity import Capacity, PastRunsSummary, Point
-from tfcoroner.model.incident import rfc3339
+from tfcoroner.capacity.sizing import filled_its_cgroup, limit_for, most_demanding
+from tfcoroner.capacity.workload import UNKNOWN_RANK, Limit, Workload, workloads
+from tfcoroner.model.capacity import Capacity, RunSeries
 from tfcoroner.model.past_run import PastRun
 
-RECENT_RUNS = 10
-RECENT_DAYS = 30
-FURTHEST_FORECAST = 6
-"""In multiples of the time that was observed."""
 OVERSIZED_TIMES, OVERSIZED_BYTES = 2, 512 << 20
 MAX_STEPS = 5
+_MAX_WORKLOADS = 8
 _FULL_COMMANDS = ("plan", "apply", "destroy")
 """A limit that suits only the likes of `init` is of no use to a job."""
-_NOTABLY_LOWER = 0.95
+_IDLE_RANK = 1e6
 
 
-def assess(runs: Sequence[PastRun], count: int) -> tuple[Capacity, list[Point]]:
-    """`runs` are oldest first, and stand for `count` runs in all."""
-    project, directory, workspace = runs[-1].root_module
+class Assessment(NamedTuple):
+    capacity: Capacity
+    series: RunSeries
+    rank: float
+    """The root module with the lowest will run out of memory next."""
+    good_until: str | None
+    """The last day on which this is true, unless there is a new run. None is for ever."""
+
+
+def assess(runs: Sequence[PastRun], tallies: Sequence[Tally], now: float) -> Assessment:
+    """`runs` are oldest first, and include each day's representatives. `tallies` count all that there are."""
+    last, window = runs[-1], WINDOW_DAYS * DAY_SECONDS
+    count = sum(sum(tally.commands.values()) for tally in tallies)
+    project, directory, workspace = last.root_module
     capacity = Capacity(
-        project=project, directory=directory, workspace=workspace, runs=count, last_run=runs[-1].time
+        project=project,
+        directory=directory,
+        workspace=workspace,
+        runs=count,
+        all_runs=count,
+        last_run=last.time,
     )
-    measured = [run for run in runs if run.unreclaimable_bytes or filled_its_cgroup(run)]
-    if not measured:
-        capacity.notes = ["Its runs were too brief to be measured."]
-        return capacity, []
-    alike, limited = _tightest_command(measured)
-    comparable = _comparable(alike)
-    outlook = outlook_of(comparable)
-    recent = _recent(alike, outlook)
-    largest = max(recent, key=lambda run: (limit_for(run), whole_need(run)))
+    latest = min(last.timestamp, now)
+    capacity.is_idle = date_of(latest + window) < date_of(now)
+    since, series, rank = date_of(latest - window), RunSeries(), UNKNOWN_RANK
+    if parts := sorted(workloads(runs, since, now), key=_tightness)[:_MAX_WORKLOADS]:
+        shown = min(parts, key=lambda part: (part.rank, -part.need))
+        recent, outlook = [run for run in runs if run.day >= since], _outlook_to_show(shown, parts)
+        _describe(capacity, shown, recent)
+        capacity.runs = sum(tally.commands.get(capacity.command or "", 0) for tally in tallies)
+        capacity.oom_kills = sum(tally.oom_kills for tally in tallies if tally.day >= since)
+        _forecast(capacity, shown, outlook, now)
+        job_limit = _suggest(capacity, shown, parts, recent)
+        capacity.notes = notes_on(capacity, shown, len(outlook.steps) - len(capacity.steps), job_limit)
+        series, rank = series_of(outlook, runs, sum(tally.deaths for tally in tallies)), shown.rank
+    else:
+        capacity.notes = ["Its latest runs were too brief to be measured."]
+    if capacity.is_idle:
+        # These go by the day of their last run, and within a day as the others do.
+        return Assessment(capacity, series, _IDLE_RANK - latest // DAY_SECONDS + math.tanh(rank) / 2, None)
+    moves_daily = any(part.kills or part.outlook.trend == "growing" for part in parts)
+    return Assessment(capacity, series, rank, date_of(now if moves_daily else latest + window))
 
-    capacity.command, capacity.comparable_runs = largest.command, len(comparable)
-    capacity.peak_bytes = max(run.peak_bytes or 0 for run in recent) or None
+
+def _tightness(part: Workload) -> tuple[bool, float, int]:
+    return not part.kills, part.headroom_share, -part.need
+
+
+def _outlook_to_show(shown: Workload, parts: Sequence[Workload]) -> Outlook:
+    """One killed apply must not hide what the plans have been doing."""
+    if len(shown.outlook.runs) >= MIN_RUNS:
+        return shown.outlook
+    known = [
+        part
+        for part in parts
+        if len(part.outlook.runs) >= MIN_RUNS and part.largest.command in _FULL_COMMANDS
+    ]
+    return max(known, key=lambda part: (part.limit == shown.limit, len(part.runs)), default=shown).outlook
+
+
+def _describe(capacity: Capacity, shown: Workload, recent: Sequence[PastRun]) -> None:
+    largest = shown.largest
+    capacity.job, capacity.command = (shown.starved or largest).job, largest.command
+    capacity.peak_bytes = max(run.peak_bytes or 0 for run in shown.recent) or None
     capacity.unreclaimable_bytes, capacity.others_bytes = largest.unreclaimable_bytes, largest.others_bytes
-    # A refused allocation, or a machine that others filled, says nothing of how much would have done.
-    starved = next(
-        (run for run in recent[::-1] if run.ran_out_of_memory and not filled_its_cgroup(run)), None
-    )
-    has_worked = any(run.is_comparable and run.command in _FULL_COMMANDS for run in runs)
-    if filled_its_cgroup(largest) or (comparable and has_worked and not starved):
-        capacity.suggested_limit_bytes = limit_for(largest)
-    capacity.need_bytes = whole_need(largest)
-    capacity.is_lower_bound = bool(largest.ran_out_of_memory or starved or not comparable)
-    capacity.trend, capacity.steps = outlook.trend, outlook.steps[-MAX_STEPS:]
-    capacity.growth_bytes_per_day = outlook.per_day and round(outlook.per_day.middle)
+    capacity.need_bytes = shown.need
+    capacity.is_lower_bound = bool(largest.ran_out_of_memory or shown.kills or not shown.outlook.runs)
+    limited = next((run for run in recent[::-1] if Limit.of(run) == shown.limit), largest)
     capacity.limit_scope, capacity.runner = limited.limit_scope, limited.runner
-    if limit := limited.limit_bytes:
-        capacity.limit_bytes, capacity.headroom_bytes = limit, 0 if starved else limit - capacity.need_bytes
-        capacity.headroom_ratio = round(capacity.headroom_bytes / limit, 4)
-        capacity.meets_limit = _meets_limit(outlook, capacity.headroom_bytes, alike[-1])
+    if shown.limit.size:
+        capacity.limit_bytes, capacity.headroom_bytes = shown.limit.size, shown.headroom
+        capacity.headroom_ratio = round(shown.headroom_share, 4)
+    if killed := next((run for run in recent[::-1] if run.ran_out_of_memory), None):
+        capacity.last_oom_kill, capacity.last_oom_incident = killed.time, killed.incident
+
+
+def _forecast(capacity: Capacity, shown: Workload, outlook: Outlook, now: float) -> None:
+    capacity.trend_command = outlook.runs[0].command if outlook.runs else capacity.command
+    capacity.comparable_runs = len(outlook.runs)
+    # The runs that were killed are not in the trend, so the others cannot show that all is steady.
+    capacity.trend = None if shown.kills and outlook.trend == "steady" else outlook.trend
+    capacity.growth_bytes_per_day = outlook.per_day and round(outlook.per_day.middle)
+    highest = sorted(outlook.steps, key=lambda step: abs(step.after_bytes - step.before_bytes))
+    capacity.steps = sorted(highest[-MAX_STEPS:], key=lambda step: step.time)
+    if shown.days_left and not capacity.is_idle:
+        capacity.meets_limit = date_of(now + shown.days_left * DAY_SECONDS)
+
+
+def _suggest(
+    capacity: Capacity, shown: Workload, parts: Sequence[Workload], recent: Sequence[PastRun]
+) -> int:
+    """Returns the limit that is enough for the jobs under the limit that is shown."""
+    limits = {part: part.suggestion(with_growth=not capacity.is_idle) for part in parts}
+    suggested = max(limit_for(most_demanding(recent)), *(limit for limit, _ in limits.values()))
+    others = [part for part in parts if part.limit != shown.limit]
+    job_limit = suggested
+    if any(limits[part][0] == suggested for part in others):
+        job_limit = max(limits[part][0] for part in parts if part not in others)
+    has_worked = any(run.is_comparable and run.command in _FULL_COMMANDS for run in recent)
+    is_known = shown.filled_its_cgroup or (has_worked and not shown.starved)
+    # A machine that ran short may have had more memory than this, and still not enough.
+    highest_fatal = max((run.limit_bytes or 0 for run in recent if run.ran_out_of_memory), default=0)
+    if is_known and suggested > highest_fatal:
+        capacity.suggested_limit_bytes, capacity.suggested_until = suggested, limits[shown][1]
         capacity.oversized = (
-            limited.limit_scope == "cgroup"
-            and outlook.trend in ("steady", "shrinking")
-            and capacity.suggested_limit_bytes is not None
-            and not capacity.is_lower_bound
-            and limit >= max(OVERSIZED_TIMES * limit_for(largest), limit_for(largest) + OVERSIZED_BYTES)
+            capacity.limit_scope == "cgroup"
+            and capacity.trend in ("steady", "shrinking")
+            and not (capacity.is_lower_bound or any(map(filled_its_cgroup, recent)))
+            and (capacity.limit_bytes or 0) >= max(OVERSIZED_TIMES * suggested, suggested + OVERSIZED_BYTES)
         )
-    capacity.notes = notes_on(capacity, outlook, largest, starved)
-    return capacity, _points(alike)
-
-
-def summarize_past_runs(died: PastRun, good: Sequence[PastRun]) -> PastRunsSummary:
-    """`good` are the latest runs of its root module and command that went well, oldest first."""
-    past_runs = PastRunsSummary(
-        others_bytes=died.others_bytes or 0,
-        runner=died.runner,
-        good_runs=len(good),
-        in_project=bool(died.project),
-    )
-    if filled_its_cgroup(died) and died.limit_bytes:
-        past_runs.suggested_limit_bytes = limit_for(died)
-    if good:
-        past_runs.usual_peak_bytes = round(median(run.peak_bytes or 0 for run in good))
-        before, now = good[-1].limit_bytes, died.limit_bytes
-        if before and now and now < _NOTABLY_LOWER * before and good[-1].limit_scope == died.limit_scope:
-            past_runs.limit_fell_from_bytes = before
-        past_runs.changes = changes_between(good[-1], died)
-        largest = max(good, key=whole_need)
-        # The limit was below what good runs took, and nothing else is new: they show how much is enough.
-        if past_runs.suggested_limit_bytes and whole_need(largest) >= whole_need(died):
-            past_runs.is_lower_bound = bool(past_runs.changes)
-            floor = past_runs.suggested_limit_bytes if past_runs.changes else 0
-            past_runs.suggested_limit_bytes = max(floor, limit_for(largest))
-    return past_runs
-
-
-def _tightest_command(runs: Sequence[PastRun]) -> tuple[list[PastRun], PastRun]:
-    """The runs of the command with the least headroom, and the run that shows its limit now."""
-    by_command = defaultdict(list)
-    for run in runs:
-        by_command[run.command].append(run)
-    # Each CI job may have a limit of its own, which any later command of that job shows.
-    latest_of_job = {run.job: run for run in runs}
-
-    def fullness(alike: list[PastRun]) -> tuple[float, int]:
-        need, limit = max(map(whole_need, alike[-RECENT_RUNS:])), latest_of_job[alike[-1].job].limit_bytes
-        return (need / limit if limit else 0.0), need
-
-    oldest = runs[-1].timestamp - RECENT_DAYS * DAY_SECONDS
-    tightest = max((alike for alike in by_command.values() if alike[-1].timestamp >= oldest), key=fullness)
-    return tightest, latest_of_job[tightest[-1].job]
-
-
-def _comparable(alike: Sequence[PastRun]) -> list[PastRun]:
-    """Runs whose end was not seen count only where there is little else."""
-    comparable = [run for run in alike if run.is_comparable]
-    good = [run for run in comparable if run.outcome == "ok"]
-    return good if len(good) >= MIN_RUNS else comparable
-
-
-def _recent(alike: Sequence[PastRun], outlook: Outlook) -> list[PastRun]:
-    """The runs that show today's need. A row of early failures must not push out the last whole runs."""
-    whole = [run for run in alike if run.is_comparable][-RECENT_RUNS:]
-    since = whole[0].time if len(whole) == RECENT_RUNS else ""
-    for step in outlook.steps:
-        # One small run proves no fall: it may have had -target.
-        if sum(run.time >= step.time for run in whole) >= MIN_RUNS:
-            since = max(since, step.time)
-    recent = [run for run in alike if run.time >= since]
-    # Enough good runs have followed a death to show what it would have taken.
-    settled = whole[-MIN_RUNS].time if len(whole) >= MIN_RUNS else ""
-    return [
-        run for run in recent if not run.ran_out_of_memory or run.time >= settled or _still_binds(run, whole)
-    ]
-
-
-def _still_binds(killed: PastRun, whole: Sequence[PastRun]) -> bool:
-    """Under the same limit, a run that dies now and then will die again."""
-    return (whole[-1].limit_bytes or 0) <= (killed.limit_bytes or 0)
-
-
-def _meets_limit(outlook: Outlook, headroom: int, latest: PastRun) -> str | None:
-    rate = outlook.per_day
-    if outlook.trend != "growing" or rate is None or headroom <= 0 or rate.low <= rate.middle / 3:
-        return None
-    days = headroom / rate.middle
-    if days > FURTHEST_FORECAST * outlook.span_days:
-        return None
-    return rfc3339(latest.timestamp + days * DAY_SECONDS)[: len("2026-12-25")]
-
-
-def _points(alike: Sequence[PastRun]) -> list[Point]:
-    shown = [run for run in alike if run.is_comparable or run.outcome == "crashed"]
-    versions = [[], *(new_versions(*pair) for pair in pairwise(shown))]
-    return [
-        Point(
-            run.timestamp, run.peak_bytes or 0, whole_need(run), run.limit_bytes, run.cause, run.incident, new
-        )
-        for run, new in zip(shown, versions, strict=False)
-    ]
+    return job_limit

@@ -2,66 +2,96 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median
+from statistics import median, median_low
 
 from msgspec import Struct
 
 from tfcoroner.capacity import series
 from tfcoroner.capacity.changes import changes_behind, changes_between
-from tfcoroner.capacity.sizing import own_need
+from tfcoroner.capacity.days import DAY_SECONDS, by_day
+from tfcoroner.capacity.sizing import own_need, whole_need
 from tfcoroner.model.capacity import Step, Trend
 from tfcoroner.model.past_run import PastRun
 
-DAY_SECONDS = 86_400
 SHORTEST_SPAN_DAYS = 2
 """Runs that lie closer together give no rate by the calendar."""
+MAX_COMPARED = 90
+_DAYS_TO_GO_BY_DAYS = 10
 _LEVEL_RUNS = 5
+_RUNS_TO_PROVE_A_FALL = 3
+"""Fewer may have had -target, or the day's large run may be still to come."""
 _RUNS_TO_SEE_A_HALT = 20
-_TRENDS: dict[int, Trend] = {1: "growing", 0: "steady", -1: "shrinking"}
 
 
 class Outlook(Struct, kw_only=True):
+    runs: list[PastRun] = []
+    """Those that were compared."""
+    is_daily: bool = False
     trend: Trend | None = None
-    noise: float = 0.0
     steps: list[Step] = []
     span_days: float = 0.0
     per_day: series.Slope | None = None
 
 
-def outlook_of(runs: Sequence[PastRun]) -> Outlook:
-    """`runs` are comparable, and oldest first."""
+def outlook_of(alike: Sequence[PastRun]) -> Outlook:
+    """`alike` are of one command, and oldest first."""
+    whole = [run for run in alike if run.is_comparable]
+    # Runs whose end was not seen count only where there is little else.
+    if len(good := [run for run in whole if run.outcome == "ok"]) >= series.MIN_RUNS:
+        whole = good
+    # A day's largest run is the one that meets the limit, however many small ones surround it.
+    largest = [max(day, key=own_need) for day in by_day(whole)]
+    is_daily = len(largest) >= (series.MIN_RUNS if len(whole) > MAX_COMPARED else _DAYS_TO_GO_BY_DAYS)
+    runs = (largest if is_daily else whole)[-MAX_COMPARED:]
+    outlook = Outlook(runs=runs, is_daily=is_daily and len(largest) < len(whole))
     if len(runs) < series.MIN_RUNS:
-        return Outlook()
+        return outlook
     needs = list(map(own_need, runs))
-    explained = {index for index, pair in enumerate(pairwise(runs), 1) if changes_between(*pair)}
-    starts = series.steps(needs, explained)
+    starts = _step_starts(runs, needs)
     bounds = [0, *starts, len(runs)]
-    steps = [_step(runs, needs, *three) for three in zip(bounds, starts, bounds[2:], strict=False)]
-    levelled = _without_lone_steps(needs, starts, steps)
+    sides = [
+        (slice(max(start, index - _LEVEL_RUNS), index), slice(index, min(end, index + _LEVEL_RUNS)))
+        for start, index, end in zip(bounds, starts, bounds[2:], strict=False)
+    ]
+    outlook.steps = [_step(runs[before], runs[after]) for before, after in sides]
+    levelled = _without_lone_steps(needs, sides)
     days = [(run.timestamp - runs[0].timestamp) / DAY_SECONDS for run in runs]
-    outlook = Outlook(noise=series.noise(needs), steps=steps, span_days=days[-1])
-    direction = series.direction(levelled)
-    if direction and outlook.span_days >= SHORTEST_SPAN_DAYS:
-        outlook.per_day = series.slope(days, levelled)
-        if len(steps) < 2 and _has_halted(days, levelled, outlook.per_day.middle):
-            direction, outlook.per_day = 0, None
-    outlook.trend = _TRENDS[direction]
+    outlook.span_days = days[-1]
+    if direction := series.direction(levelled):
+        outlook.trend = "growing" if direction > 0 else "shrinking"
+        if outlook.span_days >= SHORTEST_SPAN_DAYS:
+            outlook.per_day = series.slope(days, levelled)
+            if len(starts) < 2 and _has_halted(days, levelled, outlook.per_day.middle):
+                outlook.trend, outlook.per_day = "steady", None
+    elif series.is_level(levelled) and series.is_level(needs[bounds[-2] :]):
+        outlook.trend = "steady"
     return outlook
 
 
-def _step(runs: Sequence[PastRun], needs: Sequence[int], start: int, index: int, end: int) -> Step:
-    before = round(median(needs[max(start, index - _LEVEL_RUNS) : index]))
-    after = round(median(needs[index : min(end, index + _LEVEL_RUNS)]))
-    changes = changes_behind(runs[index - 1], runs[index], after - before)
-    return Step(time=runs[index].time, before_bytes=before, after_bytes=after, changes=changes)
+def _step_starts(runs: Sequence[PastRun], needs: Sequence[int]) -> list[int]:
+    explained = {index for index, pair in enumerate(pairwise(runs), 1) if changes_between(*pair)}
+    return [
+        index
+        for index in series.steps(needs, explained)
+        if needs[index] > needs[index - 1] or len(runs) - index >= _RUNS_TO_PROVE_A_FALL
+    ]
 
 
-def _without_lone_steps(needs: Sequence[int], starts: Sequence[int], steps: Sequence[Step]) -> list[float]:
+def _step(before: Sequence[PastRun], after: Sequence[PastRun]) -> Step:
+    """Its figures are the needs of two of these runs, so they can be found on the chart."""
+    low, high = (median_low(map(whole_need, side)) for side in (before, after))
+    changes = changes_behind(before[-1], after[0], high - low)
+    return Step(time=after[0].time, before_bytes=low, after_bytes=high, changes=changes)
+
+
+def _without_lone_steps(needs: Sequence[int], sides: Sequence[tuple[slice, slice]]) -> list[float]:
     """One step is an event, and so is one that was undone. Several the same way are a trend."""
     levelled: list[float] = list(needs)
-    if abs(sum(1 if step.after_bytes > step.before_bytes else -1 for step in steps)) < 2:
-        for index, step in zip(starts, steps, strict=True):
-            levelled[:index] = [need * step.after_bytes / step.before_bytes for need in levelled[:index]]
+    ratios = [median(needs[after]) / median(needs[before]) for before, after in sides]
+    # A few runs cannot show that the need was level on both sides.
+    if len(needs) >= 2 * _LEVEL_RUNS and abs(sum(1 if ratio > 1 else -1 for ratio in ratios)) < 2:
+        for (before, _), ratio in zip(sides, ratios, strict=True):
+            levelled[: before.stop] = [need * ratio for need in levelled[: before.stop]]
     return levelled
 
 

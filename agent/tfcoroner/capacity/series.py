@@ -13,7 +13,10 @@ _SMALLEST_TREND_OF_FEW = math.log(1.3)
 _TREND_SCORE = 2.75
 """Mann and Kendall's statistic passes it by chance 3 times in 1,000."""
 _STEP_REACH = 10
-_LEAST_NOISE = 0.01
+_LEAST_NOISE, _MOST_NOISE = 0.01, 0.35
+_LEVEL_SCORE = 5
+_LEVEL_MOVES = math.log(1.25), math.log(1.6)
+"""Level sizes may always move by the first, and never by the second, however noisy they are."""
 
 
 class _Proof(NamedTuple):
@@ -53,9 +56,16 @@ def direction(sizes: Sequence[float]) -> int:
     # Five runs cannot reach that score, and come in order by chance once in 120.
     if not is_clear and abs(rises) < math.comb(count, 2):
         return 0
-    sign, third = (1 if rises > 0 else -1), count // 3
-    moved = median(levels[-third:]) - median(levels[:third])
-    return sign if sign * moved >= (SMALLEST_TREND if is_clear else _SMALLEST_TREND_OF_FEW) else 0
+    sign = 1 if rises > 0 else -1
+    return sign if sign * _move(sizes) >= (SMALLEST_TREND if is_clear else _SMALLEST_TREND_OF_FEW) else 0
+
+
+def is_level(sizes: Sequence[float]) -> bool:
+    """Whether they are shown to stay where they are. A failure to prove a trend does not show that."""
+    if len(sizes) < MIN_RUNS or (deviation := noise(sizes)) > _MOST_NOISE:
+        return False
+    by_chance = _LEVEL_SCORE * deviation / math.sqrt(len(sizes) // 3)
+    return abs(_move(sizes)) < min(max(by_chance, _LEVEL_MOVES[0]), _LEVEL_MOVES[1])
 
 
 def slope(places: Sequence[float], sizes: Sequence[float]) -> Slope:
@@ -100,6 +110,12 @@ def _is_step(before: Sequence[float], after: Sequence[float], least: float, proo
     rate = slope(range(len(levels)), levels).middle
     flattened = [level - rate * place for place, level in enumerate(levels)]
     return len(levels) < 3 or _scatter(before) + _scatter(after) < proof.misfit * _scatter(flattened)
+
+
+def _move(sizes: Sequence[float]) -> float:
+    """From the first third to the last, as a logarithm."""
+    third, levels = len(sizes) // 3, list(map(math.log, sizes))
+    return median(levels[-third:]) - median(levels[:third])
 
 
 def _scatter(levels: Sequence[float]) -> float:

@@ -31,7 +31,7 @@ def command(
     state_dir: str | None,
     **typed_filters: str | None,
 ) -> None:
-    """Rank root modules by headroom, and suggest memory limits.
+    """Show which root module will run out of memory next, and what limit to set.
 
     \b
     Example:

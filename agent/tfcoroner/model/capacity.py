@@ -29,15 +29,26 @@ class Step(Struct, kw_only=True):
 
 
 class Capacity(Struct, kw_only=True):
-    """The figures are those of `command`, the one with the least headroom."""
+    """The figures are those of the `job` and the `command` that will run out of memory first."""
 
     project: str | None
     directory: str | None
     workspace: str | None
     runs: int
+    """Those of `command`."""
+    all_runs: int = 0
     last_run: str
+    is_idle: bool = False
+    """It has not run for 30 days."""
+    job: str | None = None
     command: str | None = None
+    trend_command: str | None = None
+    """The one that the trend and the steps are of. It is another when `command` has too few whole runs."""
     comparable_runs: int = 0
+    oom_kills: int = 0
+    """How many runs ran out of memory in its last 30 days."""
+    last_oom_kill: str | None = None
+    last_oom_incident: str | None = None
     peak_bytes: int | None = None
     unreclaimable_bytes: int | None = None
     need_bytes: int | None = None
@@ -51,6 +62,9 @@ class Capacity(Struct, kw_only=True):
     headroom_bytes: int | None = None
     headroom_ratio: float | None = None
     suggested_limit_bytes: int | None = None
+    """It is enough for every job of the root module."""
+    suggested_until: str | None = None
+    """The date until which that limit holds a need that grows."""
     oversized: bool = False
     trend: Trend | None = None
     growth_bytes_per_day: int | None = None
@@ -71,9 +85,22 @@ class Point(Struct, array_like=True):
     peak_bytes: int
     need_bytes: int
     limit_bytes: int | None
-    cause: str | None
-    incident: str | None
-    new_versions: list[Change]
+    new_versions: list[Change] = []
+    step_bytes: int = 0
+    """The height of the step that those versions caused, if they caused one."""
+    cause: str | None = None
+    incident: str | None = None
+    command: str | None = None
+
+
+class RunSeries(Struct):
+    """What a root module's chart draws, oldest first."""
+
+    points: list[Point] = []
+    is_daily: bool = False
+    """Each point is the largest run of its day."""
+    deaths: list[Point] = []
+    deaths_left_out: int = 0
 
 
 class PastRunsSummary(Struct, kw_only=True):

@@ -12,6 +12,7 @@ RUN_ID = r"[0-9a-f]{16}"
 
 Outcome = Literal["ok", "failed", "interrupted", "crashed", "unknown"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+OUT_OF_MEMORY = ("oom_kill", "runtime_oom")
 Runner = Literal["pod", "container", "unit"]
 """What a job runs in, which says where its memory limit is set."""
 _Count = Annotated[int, Meta(ge=0, lt=1 << 60)]
@@ -82,9 +83,14 @@ class PastRun(Struct, kw_only=True):
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return self.cause in ("oom_kill", "runtime_oom")
+        return self.cause in OUT_OF_MEMORY
+
+    @property
+    def died(self) -> bool:
+        """A run that the guard stopped for memory counts, however it then exited."""
+        return self.outcome == "crashed" or self.ran_out_of_memory
 
     @property
     def is_comparable(self) -> bool:
         """It was measured, and is not known to have stopped early."""
-        return bool(self.unreclaimable_bytes) and self.outcome in ("ok", "unknown")
+        return bool(self.unreclaimable_bytes) and self.outcome in ("ok", "unknown") and not self.died

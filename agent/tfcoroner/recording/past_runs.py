@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tfcoroner.capacity.assessment import summarize_past_runs
+from tfcoroner.capacity.comparison import summarize_past_runs
 from tfcoroner.diagnosis.causes import cause_of
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.model.run_record import Snapshot

@@ -1,6 +1,6 @@
 """Reads the store, whether or not its writer is running. It changes nothing there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -90,6 +90,17 @@ class StoreReader:
             return [_with_count(each, now[each.signature]) if each.signature else each for each in incidents]
 
         return self._answer(ask, list(incidents))
+
+    def kept(self, ids: Iterable[str | None]) -> set[str]:
+        """Those of these incidents that are still stored."""
+        found = set()
+        with self._folders() as folders:
+            for incident_id in set(filter(None, ids)):
+                with suppress(FileNotFoundError):
+                    if folders and record.ID.fullmatch(incident_id):
+                        folders[1].status(record.file_name(incident_id))
+                        found.add(incident_id)
+        return found
 
     def get(self, prefix: str | None = None) -> RedactedIncident:
         """The incident whose id starts with `prefix`, or else the newest."""

@@ -30,14 +30,37 @@ def capacity_json(request: Request) -> None:
     )
 
 
+def runs_page(request: Request) -> None:
+    from tfcoroner.outlets.reports.history_pages import render_runs
+    from tfcoroner.store.history.query import RUN_FILTERS, RunFilters, RunPage, parse_cursor
+
+    typed = _typed(request, *RUN_FILTERS, "exact", "limit", "cursor")
+    try:
+        filters = RunFilters.parse(typed, by_part="exact" not in typed)
+        after, limit = parse_cursor(typed.get("cursor")), request.limit()
+    except UserError as error:
+        request.send_html(render_runs(RunPage(), typed, error=str(error)), 400)
+        return
+    page = _reader(request).page(filters, after, limit)
+    request.send_html(render_runs(page, typed, request.site.reader.kept(run.incident for run in page.runs)))
+
+
 def capacity_page(request: Request) -> None:
-    from tfcoroner.outlets.reports.capacity import render_capacity
+    from tfcoroner.outlets.reports.history_pages import render_capacity
     from tfcoroner.store.history.query import MODULE_FILTERS, RunFilters
 
-    typed = {name: request.query[name] for name in MODULE_FILTERS if request.query.get(name)}
-    offset = _offset(request)
-    ranking = _reader(request).ranking(RunFilters.parse(typed), offset, MODULES_A_PAGE, with_points=True)
-    request.send_html(render_capacity(ranking, typed, offset, MODULES_A_PAGE))
+    typed, offset = _typed(request, *MODULE_FILTERS), _offset(request)
+    filters = RunFilters.parse(typed, by_part=True)
+    ranking = _reader(request).ranking(filters, offset, MODULES_A_PAGE, with_series=True)
+    named = [module.last_oom_incident for module in ranking.root_modules]
+    named += (death.incident for series in ranking.series for death in series.deaths)
+    request.send_html(
+        render_capacity(ranking, typed, offset, MODULES_A_PAGE, request.site.reader.kept(named))
+    )
+
+
+def _typed(request: Request, *names: str) -> dict[str, str]:
+    return {name: request.query[name] for name in names if name in request.query}
 
 
 def _offset(request: Request) -> int:

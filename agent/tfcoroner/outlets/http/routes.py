@@ -20,6 +20,7 @@ ROUTES: dict[str, View] = {
     "/api/v1/incidents/([^/]+)/recovery": incidents.recovery_json,
     "/capacity": history.capacity_page,
     "/api/v1/capacity": history.capacity_json,
+    "/runs": history.runs_page,
     "/api/v1/runs": history.runs_json,
 }
 """These need the token. The first that matches answers. A view imports what is heavy when it is called."""

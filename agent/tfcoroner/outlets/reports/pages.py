@@ -18,7 +18,7 @@ from tfcoroner.outlets.reports.headline import headline
 from tfcoroner.outlets.reports.listing import Listing
 from tfcoroner.outlets.reports.log_tails import log_tails
 from tfcoroner.outlets.text.recovery import hazards_beyond_the_steps, overview
-from tfcoroner.phrases import size
+from tfcoroner.phrases import duration, size
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -34,7 +34,6 @@ _CODE = re.compile(r"`([^`\n]++)`")
 
 def render_html(incident: Incident, attachments: Sequence[Attachment], *, served: bool = False) -> str:
     """The page of a bundle links to the files beside it, and one that is `served` to the server's."""
-    ci = incident.run.ci
     return render_page(
         "incident.html",
         # Whoever reads a page may have no access to the runner, but can always get the bundle.
@@ -42,8 +41,6 @@ def render_html(incident: Incident, attachments: Sequence[Attachment], *, served
         attachments=attachments,
         served=served,
         files=f"/incidents/{quote(incident.id)}/" if served else "",
-        # The job chose this address, so only a plain one is linked, and the link shows its host.
-        job_link=_WEB_ADDRESS.fullmatch(ci.url) if ci and ci.url else None,
     )
 
 
@@ -53,6 +50,11 @@ def render_index(listing: Listing) -> str:
 
 def render_page(template: str, **values: object) -> str:
     return wording.visible(_environment().get_template(template).render({"served": True} | values))
+
+
+def _job_host(url: str | None) -> str | None:
+    """The job chose this address, so only a plain one is linked, and the link shows its host."""
+    return found["host"] if (found := _WEB_ADDRESS.fullmatch(url or "")) else None
 
 
 @cache
@@ -72,6 +74,8 @@ def _environment() -> "Environment":
         wording=wording,
         last_words=last_words,
         size=size,
+        duration=duration,
+        job_host=_job_host,
         headline=headline,
         log_tails=log_tails,
         memory_chart=memory_chart,

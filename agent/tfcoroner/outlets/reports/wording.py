@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from tfcoroner.diagnosis.causes import cause_named
+from tfcoroner.diagnosis.causes import cause_named, incident_causes
 from tfcoroner.diagnosis.wording.trackers import Tracker
 from tfcoroner.logs.syntax.colours import COLOUR
 from tfcoroner.model.incident import Incident
@@ -76,6 +76,11 @@ def label(name: str, labels: dict[str, str]) -> str:
 
 def cause_label(name: str) -> str:
     return cause_named(name).label
+
+
+def run_cause_label(name: str | None) -> str:
+    """A past run may come from another release, whose causes this one does not know."""
+    return cause_label(name) if name and name in incident_causes() else label(name or "unknown", {})
 
 
 def certainty_sentence(verdict: Verdict) -> str:

@@ -29,6 +29,7 @@ def render_capacity(modules: Sequence[Capacity]) -> str:
     """The table, and below it the notes of each root module that has some."""
     columns: dict[str, Sequence[str | None]] = {
         "ROOT MODULE": [module.root_module.title for module in modules],
+        **({"JOB": [module.job for module in modules]} if any(module.job for module in modules) else {}),
         "COMMAND": [module.command for module in modules],
         "RUNS": [str(module.runs) for module in modules],
         "PEAK": [_size(module.peak_bytes) for module in modules],
@@ -39,11 +40,18 @@ def render_capacity(modules: Sequence[Capacity]) -> str:
         "SUGGESTED": [_size(module.suggested_limit_bytes) for module in modules],
     }
     blocks = [render_columns(columns, widest=_WIDEST_CELL)]
+    blocks += filter(None, [untold_trends(modules)])
     for module in modules:
         if module.notes:
             lines = (" ".join(printable(text).split()) for text in (module.root_module.title, *module.notes))
             blocks.append("\n  ".join(lines))
     return "\n\n".join(blocks)
+
+
+def untold_trends(modules: Sequence[Capacity]) -> str | None:
+    if all(module.trend for module in modules):
+        return None
+    return "Where no trend is given, it cannot be told: there are too few whole runs, or they vary too much."
 
 
 def need(module: Capacity) -> str | None:

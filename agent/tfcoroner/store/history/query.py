@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
-from tfcoroner.model.capacity import Capacity, Point
+from tfcoroner.model.capacity import Capacity, RunSeries
 from tfcoroner.model.past_run import OUTCOMES, RUN_ID, PastRun
 from tfcoroner.store.query import Filters
 
@@ -35,9 +35,11 @@ class RunFilters(Struct, kw_only=True, frozen=True):
     """By filter, the value that a run must have."""
     since_ms: int = 0
     until_ms: int = 1 << 62
+    by_part: bool = False
+    """Any part of a root module's name will do, in any case. The pages ask so."""
 
     @classmethod
-    def parse(cls, typed: Mapping[str, str | None]) -> "RunFilters":
+    def parse(cls, typed: Mapping[str, str | None], *, by_part: bool = False) -> "RunFilters":
         shared = Filters.parse(typed)
         given = {
             name: (typed.get(name) or "").strip().encode(errors="replace").decode() for name in RUN_FILTERS
@@ -59,11 +61,15 @@ class RunFilters(Struct, kw_only=True, frozen=True):
             names={name: value for name, value in names.items() if value},
             since_ms=shared.since_ms or 0,
             until_ms=1 << 62 if shared.until_ms is None else shared.until_ms,
+            by_part=by_part,
         )
 
     @property
     def tags(self) -> set[str]:
         return {f"{name}:{value}" for name, value in self.names.items()}
+
+    def matches(self, typed: str, name: str | None) -> bool:
+        return typed.casefold() in str(name or "").casefold() if self.by_part else typed == name
 
     def before(self, place: Place | None) -> "RunFilters":
         return replace(self, until_ms=min(self.until_ms, place[0])) if place else self
@@ -88,12 +94,12 @@ class RunPage(Struct):
 
 
 class Ranking(Struct):
-    """Least headroom first."""
+    """The root module that will run out of memory next comes first."""
 
     root_modules: list[Capacity] = []
     total: int = 0
     """With those that are not on this page."""
-    points: list[list[Point]] = []
+    series: list[RunSeries] = []
     """For each root module, if they were asked for."""
     notices: list[str] = []
 

@@ -28,9 +28,9 @@ class HistoryReader:
     def page(self, filters: RunFilters, after: Place | None, limit: int) -> RunPage:
         return self._ask(lambda tables: tables.page(filters, after, limit), RunPage())
 
-    def ranking(self, filters: RunFilters, offset: int, limit: int, *, with_points: bool = False) -> Ranking:
+    def ranking(self, filters: RunFilters, offset: int, limit: int, *, with_series: bool = False) -> Ranking:
         return self._ask(
-            lambda tables: tables.ranking(filters, offset, limit, with_points=with_points), Ranking()
+            lambda tables: tables.ranking(filters, offset, limit, with_series=with_series), Ranking()
         )
 
     def _ask(self, question: Callable[[Tables], _Answer], if_empty: _Answer) -> _Answer:

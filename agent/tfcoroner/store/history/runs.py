@@ -4,6 +4,7 @@ Each run has tags: its job, its root module, and all that a filter can find it b
 each tag by time, and each tag counts its runs, so that no question takes longer as the history grows.
 """
 
+import heapq
 import sqlite3
 import zlib
 from collections import Counter
@@ -13,12 +14,13 @@ from operator import itemgetter
 
 import msgspec
 
+from tfcoroner.errors import UserError
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.past_run import PastRun, RootModule
 from tfcoroner.store.database import checked
 from tfcoroner.store.digest import digest
 from tfcoroner.store.history.inbox import Entry
-from tfcoroner.store.history.query import RunFilters, place_of, tags_of
+from tfcoroner.store.history.query import MODULE_FILTERS, RunFilters, place_of, tags_of
 
 SCHEMA = (
     """CREATE TABLE runs (
@@ -32,7 +34,7 @@ SCHEMA = (
 )
 MODULE = "module:"
 _ALL, _JOB, _COMPARABLE = "all", "job:", "comparable:"
-LATEST_RUNS, EARLIER_RUNS, LATEST_DEATHS, MAX_COMMANDS = 30, 60, 10, 12
+MAX_COMMANDS, MAX_MATCHES = 12, 1000
 _MAX_UNPACKED_BYTES = 1 << 16
 _DECODER = msgspec.json.Decoder(PastRun)
 
@@ -100,42 +102,45 @@ class Runs:
 
     def newest_first(self, filters: RunFilters, tags: Collection[str] = ()) -> Iterator[PastRun]:
         """It reads as it is asked, so use it within one transaction."""
-        found = sorted(map(self._tag, {*filters.tags, *tags} or {_ALL}), key=itemgetter(1))
-        rarest, *others = (tag for tag, _ in found)
-        also = (
-            " AND EXISTS (SELECT 1 FROM tagged WHERE (tag, time_ms, sequence) = (?, it.time_ms, it.sequence))"
+        choices = [[self._tag(tag)] for tag in tags]
+        choices += (self._tags_matching(name, filters) for name in filters.names)
+        choices.sort(key=lambda choice: sum(count for _, count in choice))
+        rarest, *others = ([tag for tag, _ in choice] for choice in choices or [[self._tag(_ALL)]])
+        also = "".join(
+            f" AND EXISTS (SELECT 1 FROM tagged WHERE tag IN ({', '.join(map(str, choice))})"
+            " AND time_ms = it.time_ms AND sequence = it.sequence)"
+            for choice in others
         )
-        rows = self._database.execute(
+        query = (
             "SELECT it.time_ms, record FROM tagged AS it CROSS JOIN runs USING (sequence)"
-            f" WHERE tag = ? AND it.time_ms BETWEEN ? AND ?{also * len(others)} ORDER BY it.time_ms DESC",
-            [rarest, filters.since_ms, filters.until_ms, *others],
+            f" WHERE tag = ? AND it.time_ms BETWEEN ? AND ?{also} ORDER BY it.time_ms DESC"
         )
+        each = [self._database.execute(query, [tag, filters.since_ms, filters.until_ms]) for tag in rarest]
+        rows = heapq.merge(*each, key=itemgetter(0), reverse=True) if len(each) != 1 else each[0]
         for _, together in groupby(rows, key=itemgetter(0)):
             runs = filter(None, (self._unpack(record) for _, record in together))
             yield from sorted(runs, key=lambda run: run.id, reverse=True)
 
-    def latest(self, count: int, *tags: str, until_ms: int = 1 << 62) -> list[PastRun]:
+    def latest(self, count: int, *tags: str) -> list[PastRun]:
         """Oldest first."""
-        return list(islice(self.newest_first(RunFilters(until_ms=until_ms), tags), count))[::-1]
+        return list(islice(self.newest_first(RunFilters(), tags), count))[::-1]
 
     def latest_good(self, like: PastRun, count: int) -> list[PastRun]:
         return self.latest(count, f"{_COMPARABLE}{module_tag(like.root_module)}:{like.command}", "outcome:ok")
 
-    def sample(self, module: str) -> list[PastRun]:
-        """Its latest runs and deaths, and for each command some that are spread over all earlier time."""
-        runs = [*self.latest(LATEST_RUNS, module), *self.latest(LATEST_DEATHS, module, "outcome:crashed")]
+    def latest_whole(self, module: str, count: int) -> Iterator[PastRun]:
+        """For each of the root module's commonest commands, the latest runs that are comparable."""
         query = (
-            "SELECT name, tag, runs FROM tags WHERE name > ?1 || ':' AND name < ?1 || ';' ORDER BY runs DESC"
+            "SELECT name FROM tags WHERE name > ?1 || ':' AND name < ?1 || ';' ORDER BY runs DESC LIMIT ?2"
         )
-        commands = self._database.execute(f"{query} LIMIT ?2", [_COMPARABLE + module, MAX_COMMANDS])
-        for name, tag, count in checked(commands, list[tuple[str, int, int]]):
-            is_small = count <= LATEST_RUNS + EARLIER_RUNS
-            runs += (latest := self.latest(count if is_small else LATEST_RUNS, name))
-            if not is_small and latest and (oldest := self._oldest(tag)):
-                span = place_of(latest[0])[0] - oldest[0]
-                for step in range(EARLIER_RUNS):
-                    runs += self.latest(1, name, until_ms=oldest[0] + span * step // EARLIER_RUNS)
-        return sorted({run.id: run for run in runs}.values(), key=lambda run: (run.time, run.id))
+        commands = self._database.execute(query, [_COMPARABLE + module, MAX_COMMANDS])
+        for (name,) in checked(commands, list[tuple[str]]):
+            yield from self.latest(count, name)
+
+    def with_ids(self, ids: Iterable[str]) -> Iterator[PastRun]:
+        query = "SELECT record FROM runs WHERE id = ?"
+        rows = (row for run_id in ids for row in self._database.execute(query, [run_id]))
+        return filter(None, (self._unpack(record) for (record,) in rows))
 
     def arrived_after(self, sequence: int, limit: int) -> list[tuple[int, PastRun | None]]:
         query = "SELECT sequence, record FROM runs WHERE sequence > ? ORDER BY sequence LIMIT ?"
@@ -145,6 +150,18 @@ class Runs:
         """Its number and how many runs have it, or zeros."""
         rows = self._database.execute("SELECT tag, runs FROM tags WHERE name = ?", [name])
         return next(iter(checked(rows, list[tuple[int, int]])), (0, 0))
+
+    def _tags_matching(self, name: str, filters: RunFilters) -> list[tuple[int, int]]:
+        """As `_tag`, for each tag that satisfies one of the filters."""
+        typed = filters.names[name]
+        if not (filters.by_part and name in MODULE_FILTERS):
+            return [self._tag(f"{name}:{typed}")]
+        query = "SELECT name, tag, runs FROM tags WHERE name > ?1 || ':' AND name < ?1 || ';'"
+        rows = checked(self._database.execute(query, [name]), list[tuple[str, int, int]])
+        found = [(tag, runs) for text, tag, runs in rows if filters.matches(typed, text.partition(":")[2])]
+        if len(found) > MAX_MATCHES:
+            raise UserError(f"The {name} {typed[:40]!r} matches over {MAX_MATCHES:,} names. Type more of it.")
+        return found
 
     def _tag_made(self, name: str) -> int:
         row = name, name.startswith((_JOB, MODULE))

@@ -1,15 +1,16 @@
 """Each root module's capacity, kept ready so that a ranking reads no runs. All of it can be made again."""
 
 import sqlite3
-from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 
 from tfcoroner import __version__
-from tfcoroner.model.capacity import Capacity, Point
+from tfcoroner.capacity.days import date_of
+from tfcoroner.model.capacity import Capacity, RunSeries
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.store.database import checked
-from tfcoroner.store.history.query import MODULE_FILTERS, Ranking
+from tfcoroner.store.history.query import MODULE_FILTERS, Ranking, RunFilters
 from tfcoroner.store.history.runs import Runs
 
 SCHEMA = (
@@ -21,8 +22,12 @@ SCHEMA = (
     "CREATE INDEX by_headroom ON summaries (headroom, module)",
     "CREATE TABLE charts (module TEXT PRIMARY KEY, points BLOB)",
 )
-_STALE = ""
-_NO_HEADROOM_KNOWN = 2.0
+"""`made_by` has the release, and the last day on which the row is true. `headroom` has its rank."""
+_STALE, _FOREVER = "", "9999-12-31"
+
+
+class _Headroom(msgspec.Struct):
+    headroom_ratio: float | None
 
 
 class Summaries:
@@ -39,38 +44,43 @@ class Summaries:
                 self._forget(module)
         self._runs.touched.clear()
 
-    def stale(self, limit: int) -> list[str]:
-        """Another release may reckon differently, so its summaries are stale too."""
-        query = "SELECT module FROM summaries WHERE made_by < ?1 OR made_by > ?1 LIMIT ?2"
-        rows = self._database.execute(query, [__version__, limit])
+    def stale(self, limit: int, now: float) -> list[str]:
+        """Those that are out of date, or that another release made, which may reckon differently."""
+        query = "SELECT module FROM summaries WHERE made_by < ? OR made_by > ? LIMIT ?"
+        rows = self._database.execute(query, [_stamp(date_of(now)), _stamp(_FOREVER), limit])
         return [module for (module,) in checked(rows, list[tuple[str]])]
 
-    def refresh(self, module: str) -> None:
+    def refresh(self, module: str, now: float) -> None:
         from tfcoroner.capacity.assessment import assess
+        from tfcoroner.store.history.samples import sample
 
         self._forget(module)
-        if not (sample := self._runs.sample(module)):
+        runs, tallies = sample(self._database, self._runs, module)
+        if not runs:
             return
-        capacity, points = assess(sample, self._runs.count(module))
-        headroom = _NO_HEADROOM_KNOWN if capacity.headroom_ratio is None else capacity.headroom_ratio
+        found = assess(runs, tallies, now)
+        capacity, stamp = found.capacity, _stamp(found.good_until or _FOREVER)
         row = (
             module,
-            __version__,
+            stamp,
             *capacity.root_module,
-            headroom,
+            found.rank,
             capacity.last_run,
             msgspec.json.encode(capacity),
         )
         self._database.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self._database.execute("INSERT INTO charts VALUES (?, ?)", [module, msgspec.json.encode(points)])
+        self._database.execute(
+            "INSERT INTO charts VALUES (?, ?)", [module, msgspec.json.encode(found.series)]
+        )
 
-    def ranking(self, names: Mapping[str, str], offset: int, limit: int, *, with_points: bool) -> Ranking:
-        wanted = {name: names[name] for name in MODULE_FILTERS if name in names}
-        matching = " AND ".join(["headroom NOT NULL", *(f"{name} = :{name}" for name in wanted)])
+    def ranking(self, filters: RunFilters, offset: int, limit: int, *, with_series: bool) -> Ranking:
+        wanted = {name: filters.names[name] for name in MODULE_FILTERS if name in filters.names}
+        self._database.create_function("matches", 2, filters.matches)
+        matching = " AND ".join(["headroom NOT NULL", *(f"matches(:{name}, {name})" for name in wanted)])
         [(total,)] = self._database.execute(f"SELECT count(*) FROM summaries WHERE {matching}", wanted)
-        points = "(SELECT points FROM charts WHERE module = it.module)" if with_points else "'[]'"
+        series = "(SELECT points FROM charts WHERE module = it.module)" if with_series else "'{}'"
         rows = self._database.execute(
-            f"SELECT capacity, {points} FROM summaries AS it WHERE {matching}"
+            f"SELECT capacity, {series} FROM summaries AS it WHERE {matching}"
             " ORDER BY headroom, module LIMIT :limit OFFSET :offset",
             {**wanted, "limit": limit, "offset": offset},
         )
@@ -79,23 +89,30 @@ class Summaries:
             try:
                 read = (
                     msgspec.json.decode(capacity, type=Capacity),
-                    msgspec.json.decode(chart, type=list[Point]),
+                    msgspec.json.decode(chart, type=RunSeries),
                 )
             except (TypeError, *BAD_JSON):
                 self._runs.damaged += 1
                 continue
             ranking.root_modules.append(read[0])
-            ranking.points.append(read[1])
+            ranking.series.append(read[1])
         return ranking
 
     def least_headroom(self, since: str) -> float:
         """Among the root modules that have run since then. It is 1 when there are none."""
-        query = (
-            "SELECT headroom FROM summaries WHERE headroom < 1 AND last_run >= ? ORDER BY headroom LIMIT 1"
-        )
-        rows = checked(self._database.execute(query, [since]), list[tuple[float]])
-        return rows[0][0] if rows else 1.0
+        ratios = [1.0]
+        for (capacity,) in self._database.execute(
+            "SELECT capacity FROM summaries WHERE last_run >= ?", [since]
+        ):
+            with suppress(TypeError, *BAD_JSON):
+                if (ratio := msgspec.json.decode(capacity, type=_Headroom).headroom_ratio) is not None:
+                    ratios.append(ratio)
+        return min(ratios)
 
     def _forget(self, module: str) -> None:
         for table in "summaries", "charts":
             self._database.execute(f"DELETE FROM {table} WHERE module = ?", [module])
+
+
+def _stamp(day: str) -> str:
+    return f"{__version__} until {day}"

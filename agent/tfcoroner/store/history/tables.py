@@ -15,7 +15,7 @@ from tfcoroner.store.history.query import Place, Ranking, RunFilters, RunPage
 MAX_BATCH_RUNS = 1000
 _UPLOADS = ("CREATE TABLE uploads (sent INTEGER, batch_end INTEGER)", "INSERT INTO uploads VALUES (0, 0)")
 """Both are sequence numbers."""
-_MODULES_AT_ONCE = 16
+_MODULES_AT_ONCE, _TURN_SECONDS = 16, 0.25
 
 
 class LaterFormatError(sqlite3.Error):
@@ -67,18 +67,22 @@ class Tables:
 
     def refresh_summaries(self, should_stop: Callable[[], bool] = bool) -> None:
         """A few at a time, so that other processes get their turn."""
-        while not should_stop() and (stale := self.summaries.stale(_MODULES_AT_ONCE)):
+        now = time.time()
+        while not should_stop() and (stale := self.summaries.stale(_MODULES_AT_ONCE, now)):
             with self.changing():
+                turn_ends = time.monotonic() + _TURN_SECONDS
                 for module in stale:
-                    self.summaries.refresh(module)
+                    self.summaries.refresh(module, now)
+                    if time.monotonic() > turn_ends:
+                        break
 
     def page(self, filters: RunFilters, after: Place | None, limit: int) -> RunPage:
         with self._transaction("DEFERRED"):
             return RunPage.cut(self.runs.newest_first(filters.before(after)), after, limit)
 
-    def ranking(self, filters: RunFilters, offset: int, limit: int, *, with_points: bool = False) -> Ranking:
+    def ranking(self, filters: RunFilters, offset: int, limit: int, *, with_series: bool = False) -> Ranking:
         with self._transaction("DEFERRED"):
-            return self.summaries.ranking(filters.names, offset, limit, with_points=with_points)
+            return self.summaries.ranking(filters, offset, limit, with_series=with_series)
 
     def next_batch(self) -> list[PastRun] | None:
         """Unsent runs of one day, or None if there are none. It stays the same until it is noted as sent."""
