@@ -118,7 +118,7 @@ def test_growth_that_meets_the_limit_in_12_days_is_near_the_top_with_a_limit_tha
     assert on_day(days_ago(-11)) <= first.meets_limit <= on_day(days_ago(-13))
     assert first.suggested_until >= on_day(days_ago(-30))
     assert first.suggested_limit_bytes > first.need_bytes + 30 * 100 * MIB
-    assert first.notes[-1] == f"At this rate, 7 GiB will last until {first.suggested_until} or later."
+    assert first.notes[-1] == f"At this rate, 7 GiB lasts until about {first.suggested_until}."
 
 
 @pytest.mark.parametrize("names", [("small", "large"), (None, None)])

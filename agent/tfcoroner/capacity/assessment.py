@@ -119,17 +119,18 @@ def _suggest(
 ) -> int:
     """Returns the limit that is enough for the jobs under the limit that is shown."""
     limits = {part: part.suggestion(with_growth=not capacity.is_idle) for part in parts}
-    suggested = max(limit_for(most_demanding(recent)), *(limit for limit, _ in limits.values()))
+    suggested = max(limit_for(most_demanding(recent)), *limits.values())
     others = [part for part in parts if part.limit != shown.limit]
     job_limit = suggested
-    if any(limits[part][0] == suggested for part in others):
-        job_limit = max(limits[part][0] for part in parts if part not in others)
+    if any(limits[part] == suggested for part in others):
+        job_limit = max(limits[part] for part in parts if part not in others)
     has_worked = any(run.is_comparable and run.command in _FULL_COMMANDS for run in recent)
     is_known = shown.filled_its_cgroup or (has_worked and not shown.starved)
     # A machine that ran short may have had more memory than this, and still not enough.
     highest_fatal = max((run.limit_bytes or 0 for run in recent if run.ran_out_of_memory), default=0)
     if is_known and suggested > highest_fatal:
-        capacity.suggested_limit_bytes, capacity.suggested_until = suggested, limits[shown][1]
+        capacity.suggested_limit_bytes = suggested
+        capacity.suggested_until = None if capacity.is_idle else shown.lasts_until(suggested)
         capacity.oversized = (
             capacity.limit_scope == "cgroup"
             and capacity.trend in ("steady", "shrinking")

@@ -99,7 +99,7 @@ def _advice(capacity: Capacity, job_limit: int) -> list[str]:
     elif job_limit > limit:
         notes.append(f"Move it to a machine with {size(suggested)} or more to spare.")
     if capacity.suggested_until:
-        notes.append(f"At this rate, {size(suggested)} will last until {capacity.suggested_until} or later.")
+        notes.append(f"At this rate, {size(suggested)} lasts until about {capacity.suggested_until}.")
     if job_limit < suggested:
         job = f"the job {capacity.job}" if capacity.job else f"the runs under {size(limit)}"
         notes.append(

@@ -15,7 +15,7 @@ from tfcoroner.model.past_run import PastRun
 FURTHEST_FORECAST = 6
 """A week of runs predicts at most six weeks ahead."""
 _FURTHEST_DAYS = 730
-LASTING_DAYS = 30
+GROWTH_DAYS = 30
 """A suggested limit leaves room for so many days of growth."""
 UNKNOWN_RANK = 2.0
 _DAYS_AS_HEADROOM = 600
@@ -61,7 +61,7 @@ class Workload:
         if not (rate and self._growth and self.headroom and self.headroom > 0) or rate.low <= rate.middle / 3:
             return None
         days = self.headroom / self._growth
-        if days > min(FURTHEST_FORECAST * self.outlook.span_days, _FURTHEST_DAYS):
+        if days > self._horizon:
             return None
         return max(0.0, days - self._days_since(self.runs[-1]))
 
@@ -78,13 +78,22 @@ class Workload:
     def headroom_share(self) -> float:
         return (self.headroom or 0) / self.limit.size if self.limit.size else UNKNOWN_RANK
 
-    def suggestion(self, *, with_growth: bool) -> tuple[int, str | None]:
-        """The limit to set, and the date until which it lasts if the need grows."""
+    def suggestion(self, *, with_growth: bool) -> int:
         if not (with_growth and self._growth):
-            return limit_for(self.largest), None
-        ahead = min(LASTING_DAYS, FURTHEST_FORECAST * self.outlook.span_days)
-        growth = self._growth * (self._days_since(self.runs[-1]) + ahead)
-        return limit_for(self.largest, growth), date_of(self._now + ahead * DAY_SECONDS)
+            return limit_for(self.largest)
+        days = self._days_since(self.runs[-1]) + min(GROWTH_DAYS, self._horizon)
+        return limit_for(self.largest, self._growth * days)
+
+    def lasts_until(self, limit: int) -> str | None:
+        """The date until which that limit holds a need that grows, as far ahead as can be told."""
+        if not self._growth:
+            return None
+        days = (limit - self.need) / self._growth - self._days_since(self.runs[-1])
+        return date_of(self._now + min(days, self._horizon) * DAY_SECONDS)
+
+    @property
+    def _horizon(self) -> float:
+        return min(FURTHEST_FORECAST * self.outlook.span_days, _FURTHEST_DAYS)
 
     @property
     def _growth(self) -> float:
