@@ -179,7 +179,7 @@ def test_it_installs_from_its_own_checkout(tmp_path):
     assert set(re.findall("hatchling|ziglang", (tmp_path / "pip").read_text())) == {"hatchling"}
     outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
     assert Path(outputs["bundle-dir"]) == tmp_path / outputs["artifact"]
-    assert run_script(tmp_path, "env | grep -x TF_[L]OG=ERROR").returncode == 0
+    assert run_script(tmp_path, "env | grep -x TF_[L]OG_CORE=ERROR").returncode == 0
 
 
 @pytest.mark.full
@@ -189,7 +189,7 @@ def test_it_installs_a_tarball_without_python(tmp_path):
     as_pasted = f" {hashlib.sha256(tarball.read_bytes()).hexdigest().upper()}  {tarball.name}\n"
     result = install_step(tmp_path, tarball, as_pasted)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
-    assert run_script(tmp_path, "env | grep -x TF_[L]OG=ERROR").returncode == 0
+    assert run_script(tmp_path, "env | grep -x TF_[L]OG_CORE=ERROR").returncode == 0
 
 
 def test_the_inputs_deliver_and_their_secrets_stay_out_of_the_script(installed, receiver):
