@@ -18,7 +18,7 @@ DEATHS = 200
 
 
 def measure(names):
-    parts = {part.__name__: part for part in (under_the_daemon, added_time, memory, latency)}
+    parts = {part.__name__: part for part in (under_the_daemon, added_time, start_up, memory, latency)}
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         return {key: value for name in names or parts for key, value in parts[name](Path(folder)).items()}
 
@@ -64,6 +64,21 @@ def added_time(folder):
         for name in wrappers(folder)
     }
     return {"apply_ms": round(1000 * statistics.median(one["bare"] for one in rounds))} | added
+
+
+def start_up(folder):
+    """The CPU time that `run` spends before the command starts. Other work on the machine hardly moves it."""
+
+    def milliseconds(prefix):
+        output = subprocess.check_output([*prefix, "sh", "-c", "cat /proc/$PPID/schedstat"])
+        return int(output.split()[0]) / 1e6
+
+    rounds = [
+        {name: milliseconds(prefix) for name, prefix in wrappers(folder).items()} for _ in range(ROUNDS)
+    ]
+    return {
+        f"{name}_start_cpu_ms": round(statistics.median(one[name] for one in rounds)) for name in rounds[0]
+    }
 
 
 def memory(folder):
