@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfcoroner.model.next_run import LockHolder
+from tfcoroner.model.recovery import Workplace
 from tfcoroner.model.stacks import Stack, Wait
 from tfcoroner.model.verdict import Verdict
 
@@ -119,6 +121,19 @@ class Incident(Verdict, kw_only=True):
     confidential: bool = True
     """It may hold the text of logs, and not only their outline. So may any stored without this field."""
     outline_version: int = 1
+
+    def __post_init__(self) -> None:
+        """Migrates a recovery of the release that stored no `place`, and took silence for safety."""
+        old, run = self.recovery, self.run
+        if old is None or old.place != Workplace():
+            return
+        place = Workplace(
+            tool=run.tool, version=run.version, directory=run.directory, workspace=run.workspace
+        )
+        # OpenTofu can apply without printing any progress, and commands such as `state rm` never print it.
+        shows_changes = run.command in ("apply", "destroy") and run.tool != "opentofu"
+        is_unproven = old.retry == "safe" and not (shows_changes or run.command in ("plan", "validate"))
+        self.recovery = replace(old, place=place, retry="unknown" if is_unproven else old.retry)
 
 
 class RedactedIncident(Incident, kw_only=True):

@@ -136,7 +136,7 @@ def _migrated(step: Step) -> Step | None:
     if step.text.startswith("Have the state forget"):
         return None
     if step.text.startswith("Plan, with the job's"):
-        return Step(text=f"{step.text} Give it every flag that narrowed the run, such as `-target`.")
+        return Step(text=f"{step.text} Give it all of the job's own flags, such as `-target` or `-destroy`.")
     if command.startswith("tfcoroner recover --imports "):
         import shlex
 

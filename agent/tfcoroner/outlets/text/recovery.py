@@ -33,12 +33,14 @@ def stored_recovery(incident: Incident, attachments: Sequence[Attachment]) -> Fu
         return FullRecovery(retry="unknown", steps=[_FROM_THE_LOG], gaps=[NEVER_LISTED])
     content = next((file.content for file in attachments if file.path == RECOVERY_JSON), b"")
     try:
-        return msgspec.json.decode(content, type=FullRecovery)
+        recovery = msgspec.json.decode(content, type=FullRecovery)
     except BAD_JSON:
         recovery = incident.recovery.with_changes([])
         if recovery.counts.total:
             recovery.gaps, recovery.steps = [*recovery.gaps, LIST_LOST], [_FROM_THE_LOG]
-        return recovery
+    # The incident's own copy has been migrated, if an older release stored it.
+    recovery.retry, recovery.place = incident.recovery.retry, incident.recovery.place
+    return recovery
 
 
 def overview(recovery: Recovery) -> str:
