@@ -46,6 +46,8 @@ def command(
     page = reader.page(filters, cursor, limit)
     for incident_id in page.damaged:
         click.echo(f"Incident {incident_id} is damaged, and is left out.", err=True)
+    for notice in page.notices:
+        click.echo(notice, err=True)
     if as_json:
         echo_json(page.public())
         return

@@ -28,7 +28,7 @@ from tfcoroner.saved.inputs import listed, log_source, read_saved
 from tfcoroner.saved.verdict import detect_in
 
 if TYPE_CHECKING:
-    from tfcoroner.outlets.delivery.bucket import BucketReader
+    from tfcoroner.recording.fleet import FleetReader
     from tfcoroner.store.reader import StoreReader
 
 _WORST_FIRST: tuple[Retry, ...] = ("unsafe", "unknown", "safe")
@@ -53,7 +53,7 @@ class Incidents(NamedTuple):
     state_dir: str | None
     remote: bool
 
-    def open(self) -> "StoreReader | BucketReader":
+    def open(self) -> "StoreReader | FleetReader":
         return open_reader(self.config, self.state_dir, remote=self.remote)
 
     def source(self, incident_id: str) -> RecoverySource:
@@ -141,6 +141,7 @@ def _notices(found: Detection, incidents: Incidents, redactor: Redactor) -> list
         met.project = job.project
     return [
         replace(one, recovery=with_commands(one.recovery, incidents.source(one.incident)))
-        for one in map(redactor.struct, earlier_deaths(met, incidents.open()))
         if one.incident
+        else one
+        for one in map(redactor.struct, earlier_deaths(met, incidents.open()))
     ]

@@ -8,8 +8,8 @@ import click
 from tfcoroner.cli.options import Function
 
 if TYPE_CHECKING:
-    from tfcoroner.outlets.delivery.bucket import BucketReader
     from tfcoroner.outlets.delivery.run_bucket import RunBucketReader
+    from tfcoroner.recording.fleet import FleetReader
     from tfcoroner.settings import Settings
     from tfcoroner.store.history.reader import HistoryReader
     from tfcoroner.store.reader import StoreReader
@@ -26,12 +26,12 @@ def root_module_options(function: Function) -> Function:
     return project(directory(workspace(function)))
 
 
-def open_reader(config: Path | None, state_dir: str | None, *, remote: bool) -> "StoreReader | BucketReader":
+def open_reader(config: Path | None, state_dir: str | None, *, remote: bool) -> "StoreReader | FleetReader":
     settings = _settings(config, state_dir, "incidents", remote=remote)
     if remote:
-        from tfcoroner.outlets.delivery.bucket import BucketReader
+        from tfcoroner.recording.fleet import FleetReader
 
-        return BucketReader(settings)
+        return FleetReader(settings)
 
     from tfcoroner.store.reader import StoreReader
 

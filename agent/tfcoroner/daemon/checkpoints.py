@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,6 +20,9 @@ from tfcoroner.store.writer import Store
 from tfcoroner.tracking import resume
 from tfcoroner.tracking.reboot import runs_cut_off
 from tfcoroner.tracking.run import LiveRun
+
+if TYPE_CHECKING:
+    from tfcoroner.recording.live.copies import LocalCopies
 
 INTERVAL_SECONDS = 1.0
 """Runs and processes younger than this are left out, since most end sooner."""
@@ -42,7 +46,7 @@ class Checkpoints:
         self._latest: tuple[float, dict[_Shape, tuple[RunRecord, dict[str, str]]]] = (0.0, {})
         self._redacted: dict[_Shape, RunRecord] = {}
 
-    def restore(self, watcher: Watcher, settings: Settings) -> None:
+    def restore(self, watcher: Watcher, settings: Settings, copies: "LocalCopies | None") -> None:
         tracker, now = watcher.tracker, time.monotonic()
         stored = {incident.id: incident for incident in self._store.unfinished()}
         loaded, self._loaded, cut_off = self._loaded, None, []
@@ -57,6 +61,11 @@ class Checkpoints:
         elif loaded:
             cut_off = runs_cut_off(loaded, now)
         _restore_changes(list(stored.values()), tracker.runs, settings)
+        if copies and watcher.publisher:
+            from tfcoroner.recording.live.restart import take_up
+
+            gone = [] if self._same_boot or not loaded else loaded.runs
+            cut_off = take_up(copies, watcher.publisher, tracker.runs, gone, cut_off)
         self._recorder.inherit(list(stored.values()), [*tracker.runs, *(one.record.key for one in cut_off)])
         for snapshot in cut_off:
             self._recorder.report(snapshot)

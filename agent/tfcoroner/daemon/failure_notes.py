@@ -1,12 +1,12 @@
 """Keeps what `explain` tells a job besides its incidents. One thread changes it, and any may read it."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfcoroner.model.next_run import Notice
 from tfcoroner.model.run_record import Snapshot
 from tfcoroner.recording.access import Caller, JobIdentities, Match
 from tfcoroner.recording.retries import Retries
+from tfcoroner.settings import Settings
 from tfcoroner.store.history.inbox import Entry
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ MAX_REMARKS = 32
 
 
 class FailureNotes:
-    def __init__(self, state_path: Path) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.retries = Retries()
-        self._state_path = state_path
+        self._settings = settings
         self._tickets = JobIdentities()
         self._by_run: dict[str, FailureNote] = {}
 
@@ -42,4 +42,4 @@ class FailureNotes:
         from tfcoroner.recording.failure_notes import notices_of
 
         keys = [key for key, how in self._tickets.matches(caller, working_tree).items() if how is match]
-        return [one for key in reversed(keys) for one in notices_of(self._by_run.get(key), self._state_path)]
+        return [one for key in reversed(keys) for one in notices_of(self._by_run.get(key), self._settings)]

@@ -53,7 +53,7 @@ class Recorder:
         self, settings: Settings, store: Store, metrics: Metrics, delivery: Delivery, historian: HistoryWorker
     ) -> None:
         self.tickets = JobIdentities()
-        self.remarks = FailureNotes(settings.state_path)
+        self.remarks = FailureNotes(settings)
         self._settings, self._store, self._metrics, self._delivery = settings, store, metrics, delivery
         self._historian = historian
         self._incidents: dict[str, RedactedIncident] = {}
@@ -95,6 +95,10 @@ class Recorder:
         """Returns the runs that have been reported and are not yet recorded."""
         with self._changed:
             return self._backlog.runs()
+
+    def holds(self, run_key: str) -> bool:
+        """Whether the run is still to be judged."""
+        return any(run.snapshot.record.key == run_key for run in self.waiting())
 
     def later(self, chore: Callable[[], None]) -> None:
         """Runs it once every snapshot that waits has been dealt with."""

@@ -10,6 +10,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tfcoroner import __version__
 from tfcoroner.daemon import supervision
@@ -25,6 +26,7 @@ from tfcoroner.model.run_record import ProcessRecord
 from tfcoroner.model.sources import PROC_EVENTS, SOURCES
 from tfcoroner.model.verdict import Role
 from tfcoroner.outlets.delivery import open_delivery
+from tfcoroner.outlets.delivery.targets import UPLOAD
 from tfcoroner.outlets.http import HttpServer
 from tfcoroner.outlets.http.live_routes import live_routes
 from tfcoroner.outlets.metrics import LiveStats, Metrics
@@ -35,6 +37,9 @@ from tfcoroner.sources.base import SourceDownError
 from tfcoroner.store.writer import Store
 from tfcoroner.tracking.machine import Machine
 from tfcoroner.tracking.memory import total_resident
+
+if TYPE_CHECKING:
+    from tfcoroner.recording.live.copies import LocalCopies
 
 HEARTBEAT_SECONDS = 10.0
 STALLED_SECONDS = 30.0
@@ -64,6 +69,7 @@ class Service:
         self._checkpoints = Checkpoints(store, self._recorder)
         self._watcher = Watcher(settings, Machine(settings), self, since=self._checkpoints.since)
         resources.callback(self._watcher.close)
+        self._copies = self._publish_live_runs() if settings.upload_url else None
         self._upkeep = Upkeep(store, self._recorder, self._metrics, self._server.tokens)
         self._answers = RequestHandler(
             settings, self._watcher, self._recorder, self._delivery, self._historian, self._upkeep
@@ -82,7 +88,7 @@ class Service:
         if PROC_EVENTS in self._settings.without:
             _log.warning("Source proc-events is off. %s", POLLING)
         self._watcher.start()
-        self._checkpoints.restore(self._watcher, self._settings)
+        self._checkpoints.restore(self._watcher, self._settings, self._copies)
         self._recorder.start()
         self._historian.start()
         self._checkpoints.keep(self._watcher, time.monotonic())
@@ -152,9 +158,27 @@ class Service:
         asked = self._historian.hurry_until(deadline)
         if waiting := self._delivery.flush(max(0.1, deadline - time.monotonic())):
             _log.warning("%d incidents are not yet delivered. They stay queued for the next start.", waiting)
-        if not self._historian.wait(asked, deadline):
+        publisher = self._watcher.publisher
+        while publisher and publisher.has_unsent_ends() and time.monotonic() < deadline:
+            publisher.step(time.monotonic())
+            time.sleep(0.02)
+        if not self._historian.wait(asked, deadline) or (publisher and publisher.has_unsent_ends()):
             _log.warning("Some runs are not yet in the bucket. They are sent after the next start.")
         self._server.stop()
+
+    def _publish_live_runs(self) -> "LocalCopies":
+        from tfcoroner.recording.live.copies import LocalCopies
+        from tfcoroner.recording.live.publisher import Publisher
+
+        def is_awaited(key: str) -> bool:
+            # In this order, since the recorder queues an incident before it lets go of the run.
+            return self._recorder.holds(key) or self._delivery.awaits_upload(key)
+
+        copies = LocalCopies(self._settings.state_path)
+        publisher = Publisher(self._settings, lambda: self._watcher.tracker.runs, is_awaited, copies)
+        publisher.on_failure = partial(self._metrics.delivery_failed, UPLOAD)
+        self._watcher.publisher = publisher
+        return copies
 
     def _ask_to_stop(self, *_: object) -> None:
         self._stopping = True

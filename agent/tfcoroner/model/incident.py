@@ -13,6 +13,8 @@ from tfcoroner.model.verdict import Verdict
 
 OUTLINE_VERSION = 2
 """Version 1 kept the ID of every managed resource, and the whole first line of a panic."""
+RUNNER_LOST = "runner_lost"
+"""The one cause that no runner stores. A reader of the bucket finds it."""
 
 
 class Host(Struct, kw_only=True):
@@ -139,7 +141,7 @@ class Incident(Verdict, kw_only=True):
 class RedactedIncident(Incident, kw_only=True):
     """An incident with its secrets removed. The store and the network accept no other kind.
 
-    Only `conclude` makes one. One that is read from a store or a bucket was made there earlier.
+    Only `conclude` makes one from a run. Any other is read back, or is made from redacted live records.
     """
 
 

@@ -50,6 +50,8 @@ class Notice(Struct, kw_only=True):
     summary: str
     incident: str | None = None
     """The earlier death."""
+    remote: bool = False
+    """Whether that incident is in the fleet's bucket, and not on this machine."""
     addresses: list[str] = []
     """Those that met "already exists", and are on that incident's list."""
     duplicates: list[str] = []

@@ -49,6 +49,8 @@ class SeenChanges(Struct, kw_only=True):
     planned: dict[str, str] | None = None
     """The plan's action for each address. It is None unless the whole plan was seen."""
     saw_plan: bool = False
+    is_remote: bool = False
+    """Whether core said that a server carries the run out."""
     may_be_filtered: bool = False
     """The lines came through a script's pipe, which can leave some out."""
     is_mixed: bool = False

@@ -32,13 +32,12 @@ from tfcoroner.outlets.commands import RecoverySource, verdict_with_commands
 from tfcoroner.outlets.text.stacks import for_incident, render_looks
 from tfcoroner.recording.lock_holder import lock_holder
 from tfcoroner.recording.recovery import recovery_file
+from tfcoroner.redaction.arguments import MAX_ARGUMENT_LENGTH, cut_to_size
 from tfcoroner.redaction.excerpt import excerpt
 from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.settings import Settings
 
 PROVIDER_TRACE = "logs/provider-trace.log"
-MAX_ARGUMENTS = 256
-MAX_ARGUMENT_LENGTH = 1024
 MAX_MOMENTS = 60
 MAX_PROCESSES = 120
 
@@ -102,7 +101,7 @@ def publish(
         files.append(Attachment(STACKS, Redactor({}).text(render_looks(looks, fold=False)).encode()))
     files.append(Attachment(MEMORY_CSV, _memory_csv(snapshot.samples)))
     _place_evidence(clean, {file.path: file.content for file in files})
-    clean.run.command_line = [word[:MAX_ARGUMENT_LENGTH] for word in clean.run.command_line[:MAX_ARGUMENTS]]
+    clean.run.command_line = cut_to_size(clean.run.command_line)
     clean.tf_log.variables = {
         name[:MAX_ARGUMENT_LENGTH]: value[:MAX_ARGUMENT_LENGTH]
         for name, value in clean.tf_log.variables.items()

@@ -4,13 +4,18 @@ import os
 import pwd
 import socket
 import time
+from typing import TYPE_CHECKING
 
-from tfcoroner.diagnosis.detect.detection import Detection
+from msgspec.structs import replace
+
 from tfcoroner.host import procfs
 from tfcoroner.model.incident import rfc3339
 from tfcoroner.model.next_run import LockHolder, Rivals
 from tfcoroner.model.programs import PROVIDER_COMM, role_by_comm
 from tfcoroner.model.run_record import RunRecord
+
+if TYPE_CHECKING:
+    from tfcoroner.diagnosis.detect.detection import Detection
 
 SLACK_SECONDS = 0.1
 """Starts are counted in ticks."""
@@ -18,25 +23,38 @@ LOCKS_WITHIN_SECONDS = 120.0
 """A core that was older than this when the run began had asked for its own lock by then."""
 
 
-def lock_holder(record: RunRecord, found: Detection) -> LockHolder | None:
+def lock_holder(record: RunRecord, found: "Detection") -> LockHolder | None:
+    if (
+        found.aftermath.lock == "free"
+        or record.ended is None
+        or not (holder := described_by_its_lock(record))
+    ):
+        return None
+    uid = record.context.run.uid if holder.user else None
+    return replace(holder, rivals=_rivals(uid, *_when_it_locked(record), record.ended))
+
+
+def described_by_its_lock(record: RunRecord) -> LockHolder | None:
     """Core names a lock after its user and host, and takes it before it starts any provider.
 
     So a run that started none may only have been waiting for another's lock.
     """
-    run = record.context.run
-    if found.aftermath.lock == "free" or not record.providers or record.ended is None:
+    if not record.providers:
         return None
-    earliest = record.processes[0].started - SLACK_SECONDS
-    latest = min(provider.started for provider in record.providers) + SLACK_SECONDS
-    user = None if run.container or run.uid is None else _user_name(run.uid)
-    offset = time.time() - time.monotonic()
+    run, offset = record.context.run, time.time() - time.monotonic()
+    earliest, latest = _when_it_locked(record)
     return LockHolder(
-        user=user,
+        user=None if run.container or run.uid is None else _user_name(run.uid),
         hosts=list(filter(None, [socket.gethostname(), run.pod, run.container and run.container[:12]])),
         earliest=rfc3339(earliest + offset),
         latest=rfc3339(latest + offset),
-        rivals=_rivals(run.uid if user else None, earliest, latest, record.ended),
+        rivals="unknown_states",
     )
+
+
+def _when_it_locked(record: RunRecord) -> tuple[float, float]:
+    first_provider = min(provider.started for provider in record.providers)
+    return record.processes[0].started - SLACK_SECONDS, first_provider + SLACK_SECONDS
 
 
 def _rivals(uid: int | None, earliest: float, latest: float, died: float) -> Rivals:

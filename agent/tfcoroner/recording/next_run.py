@@ -3,32 +3,45 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice, Obstacle
 from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery
 from tfcoroner.outlets.text.recovery import stored_recovery
-from tfcoroner.recovery.next_run import existing_notice, is_of, lock_notice
+from tfcoroner.recovery.next_run import existing_notice, is_of, living_holder_notice, lock_notice
 from tfcoroner.store.query import Filters
 from tfcoroner.store.reader import StoreReader
 
 if TYPE_CHECKING:
-    from tfcoroner.outlets.delivery.bucket import BucketReader
+    from tfcoroner.recording.fleet import FleetReader
 
 MAX_INCIDENTS = 200
 """The newest of the project that are looked at."""
 MAX_LISTS = 5
+LONGEST_RUN_MS = 86_400_000
+"""In the bucket, a lock's holder is looked for until this long after it took the lock."""
+_SLACK_MS = 60_000
 
 
-def earlier_deaths(obstacle: Obstacle, reader: "StoreReader | BucketReader") -> list[Notice]:
-    recent = reader.page(Filters(project=obstacle.project), None, MAX_INCIDENTS).incidents
-    incidents = [incident for incident in recent if is_of(incident, obstacle)]
+def earlier_deaths(obstacle: Obstacle, reader: "StoreReader | FleetReader") -> list[Notice]:
+    filters = Filters(project=obstacle.project)
+    if obstacle.lock and not isinstance(reader, StoreReader):
+        created_ms = int(obstacle.lock.created * 1000)
+        filters = replace(filters, since_ms=created_ms - _SLACK_MS, until_ms=created_ms + LONGEST_RUN_MS)
+        living = (run for run in reader.open_runs(filters) if not run.is_lost)
+        notices = (living_holder_notice(obstacle, run.last, run.silent_seconds) for run in living)
+        if notice := next(filter(None, notices), None):
+            return [notice]
+    recent = reader.page(filters, None, MAX_INCIDENTS).incidents
+    incidents = [incident for incident in recent if is_of(incident.run, obstacle)]
     if obstacle.lock:
         return list(filter(None, [lock_notice(obstacle, incidents)]))
     return list(_for_existing(obstacle, incidents, reader))
 
 
-def read_recovery(incident: Incident, reader: "StoreReader | BucketReader") -> FullRecovery:
+def read_recovery(incident: Incident, reader: "StoreReader | FleetReader") -> FullRecovery:
     if isinstance(reader, StoreReader):
         return stored_recovery(*reader.get_with_attachments(incident.id))
     content = reader.bundle_file(incident.id, RECOVERY_JSON) if incident.recovery else b""
@@ -36,7 +49,7 @@ def read_recovery(incident: Incident, reader: "StoreReader | BucketReader") -> F
 
 
 def _for_existing(
-    obstacle: Obstacle, incidents: Sequence[Incident], reader: "StoreReader | BucketReader"
+    obstacle: Obstacle, incidents: Sequence[Incident], reader: "StoreReader | FleetReader"
 ) -> Iterator[Notice]:
     """Two deaths in a row can each have left some of them."""
     unexplained = set(obstacle.existing)

@@ -14,14 +14,13 @@ from tfcoroner.model.run_record import Snapshot
 from tfcoroner.outlets.commands import RecoverySource, with_commands
 from tfcoroner.recording.lock_holder import lock_holder
 from tfcoroner.recovery.steps import recovery
-from tfcoroner.redaction.changes import redact_addresses, redact_changes
-from tfcoroner.redaction.ids import without_secret_ids
+from tfcoroner.redaction.changes import redact_addresses, storable_changes
 from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.store.reader import StoreReader
 
 
 def recovery_file(clean: Recovery, found: Detection, redactor: Redactor) -> Attachment:
-    whole = clean.with_changes(redact_changes(redactor, without_secret_ids(found.aftermath.changes)))
+    whole = clean.with_changes(storable_changes(redactor, found.aftermath.changes))
     whole.planned_destroys = redact_addresses(redactor, found.aftermath.planned_destroys)
     return Attachment(RECOVERY_JSON, msgspec.json.encode(whole))
 

@@ -1,5 +1,6 @@
 """The event loop: reads the sources, and drives the tracker with the real clock."""
 
+import math
 import os
 import select
 import time
@@ -20,6 +21,7 @@ from tfcoroner.tracking.machine import Machine
 from tfcoroner.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
+    from tfcoroner.recording.live.publisher import Publisher
     from tfcoroner.sources.ebpf import EbpfSource
 
 BATCH_SECONDS = 0.008
@@ -53,6 +55,7 @@ class Watcher:
             settings, machine, self.tracker.runs, partial(log_fault, "reading stacks")
         )
         self.report, self.process_started = sink.report, sink.process_started
+        self.publisher: Publisher | None = None
         self.poller = select.epoll()
         self._sink = sink
         self._polling = polling.Poller()
@@ -77,6 +80,7 @@ class Watcher:
         due = min(
             self.tracker.deadline,
             self.lookout.deadline,
+            self.publisher.deadline if self.publisher else math.inf,
             self._poll_at,
             self._sources.deadline,
             now + longest_wait,
@@ -131,6 +135,8 @@ class Watcher:
             has_sampled = self.tracker.tick(now)
         if has_sampled or now >= self.lookout.deadline:
             self.lookout.ask(now, everyone=has_sampled)
+        if self.publisher and now >= self.publisher.deadline:
+            self.publisher.step(now)
 
     def _read(self, ready: set[int] | tuple[()] | None, now: float) -> None:
         for event in self._sources.read(ready, now):

@@ -78,6 +78,11 @@ class CommandLine:
         return not self._never_locks and self.operation != "test" and self.is_on("-lock", default=True)
 
     @property
+    def can_hold_a_lock(self) -> bool:
+        """Whether a command of its kind holds the lock for longer than a moment, whatever its `-lock`."""
+        return self.operation not in ("test", None) and not (self._never_locks or self.only_installs)
+
+    @property
     def may_use_a_saved_plan(self) -> bool:
         """A word that the outline left out counts too, since it may have been any operand or flag."""
         return not self.is_known or bool(self._operands)

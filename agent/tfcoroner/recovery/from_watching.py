@@ -40,16 +40,11 @@ def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:
     record, run = snapshot.record, snapshot.record.context.run
     is_seen = record.core is not None and not snapshot.is_stand_in
     command = CommandLine(run.command_line, run.command) if is_seen else CommandLine([], None)
-    end, place = _end(snapshot, account, command, loss), _place(record, account, command)
+    end, place = _end(snapshot, account, command, loss), workplace(record, account, command)
     seen = _seen_changes(snapshot, account, command)
-    # Only OpenTofu has -concise. It prints its plan before any change, unless that plan is a saved one.
-    may_be_concise = command.changes_resources and place.tool != "terraform" and not seen.saw_progress
-    hides_progress = may_be_concise and seen.planned is not None
-    if (
-        may_be_concise
-        and not (hides_progress or seen.gaps)
-        and (seen.saw_plan or command.may_use_a_saved_plan)
-    ):
+    is_concise = may_be_concise(command, place, seen)
+    hides_progress = is_concise and seen.planned is not None
+    if is_concise and not (hides_progress or seen.gaps) and (seen.saw_plan or command.may_use_a_saved_plan):
         seen = replace(seen, gaps=[NO_PROGRESS])
     if snapshot.outlived_its_job and command.changes_resources:
         seen = replace(seen, gaps=[*seen.gaps, OUTLIVED])
@@ -69,6 +64,11 @@ def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:
     )
 
 
+def may_be_concise(command: CommandLine, place: Workplace, seen: SeenChanges) -> bool:
+    """Only OpenTofu has -concise. It prints its plan before any change, unless that plan is a saved one."""
+    return command.changes_resources and place.tool != "terraform" and not seen.saw_progress
+
+
 def _end(snapshot: Snapshot, account: Account, command: CommandLine, loss: Loss | None) -> End:
     core = snapshot.record.core
     # The memory guard and earlyoom ask core to stop, and it may then end by itself.
@@ -84,7 +84,7 @@ def _end(snapshot: Snapshot, account: Account, command: CommandLine, loss: Loss 
     return "died" if end == "unseen" and snapshot.saw_stdout and snapshot.saw_errors else end
 
 
-def _place(record: RunRecord, account: Account, command: CommandLine) -> Workplace:
+def workplace(record: RunRecord, account: Account, command: CommandLine) -> Workplace:
     context, run = record.context, record.context.run
     under_terragrunt = "/.terragrunt-cache/" in (context.folder or "") or any(
         ancestor.comm == "terragrunt" for ancestor in context.ancestors

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from tfcoroner.model.incident import Incident
+from tfcoroner.model.incident import RUNNER_LOST, Incident, Run
+from tfcoroner.model.live_record import LiveRecord
 from tfcoroner.model.next_run import LockHolder, LockMet, Notice, Obstacle
 from tfcoroner.model.recovery import Recovery, ResourceChange, Step
+from tfcoroner.phrases import duration
+from tfcoroner.recovery.from_live_records import see_that_it_is_over, where_to_look
 from tfcoroner.recovery.steps import unlock
 
 
-def is_of(incident: Incident, obstacle: Obstacle) -> bool:
+def is_of(run: Run, obstacle: Obstacle) -> bool:
     """A saved log names no root module, so then any incident could be the one."""
-    run = incident.run
     return obstacle.directory is None or (
         (run.ci.project if run.ci else None, run.directory) == (obstacle.project, obstacle.directory)
         and (None in (run.workspace, obstacle.workspace) or run.workspace == obstacle.workspace)
@@ -28,7 +30,15 @@ def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | N
     if not (lock and fitting):
         return None
     incident, rivals, left = fitting[0]
-    if len(fitting) == 1 and (rivals == "none" or (rivals == "other_states" and obstacle.directory)):
+    steps = []
+    if incident.cause == RUNNER_LOST:
+        summary = (
+            f"The state's lock fits {_the_run(incident.run, incident.host.name)}. That run was last"
+            f" heard from at {incident.time}, and its runner seems to be lost. It is incident {incident.id}."
+        )
+        steps.append(see_that_it_is_over(incident.run, incident.host.name))
+        release = f"Make sure that no other run is going as {lock.who}. Only then, release the lock."
+    elif len(fitting) == 1 and (rivals == "none" or (rivals == "other_states" and obstacle.directory)):
         summary = f"The holder of the state's lock is dead: it is the run of incident {incident.id}."
         release = "Release the lock."
     else:
@@ -37,7 +47,7 @@ def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | N
             " on that machine, which may be the one that holds it."
         )
         release = f"Make sure that no run is going as {lock.who}. Only then, release the lock."
-    steps = [unlock(release, lock.id)]
+    steps.append(unlock(release, lock.id))
     if left.counts.total or left.gaps:
         text = "Before you apply, mend what else that run left. Otherwise its resources are created twice."
         steps.append(Step(text=text, program="recover"))
@@ -46,6 +56,23 @@ def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | N
         summary=summary,
         incident=incident.id,
         recovery=Recovery(retry="unsafe", steps=steps, place=obstacle.place),
+    )
+
+
+def living_holder_notice(obstacle: Obstacle, record: LiveRecord, silent_seconds: float) -> Notice | None:
+    """Returns a notice if the lock fits that run, which is still being heard from."""
+    lock, holder, host = obstacle.lock, record.lock_holder, record.host.name
+    if not (lock and holder and record.locks and is_of(record.run, obstacle) and _fits(lock, holder)):
+        return None
+    summary = (
+        f"The state's lock fits {_the_run(record.run, host)}. That run was last heard from"
+        f" {duration(silent_seconds)} ago, at {record.time}, so it may still be at work."
+    )
+    wait = Step(text=f"Leave the lock alone, and wait for that job. {where_to_look(record.run, host)}")
+    return Notice(
+        cause=obstacle.cause,
+        summary=summary,
+        recovery=Recovery(retry="unknown", steps=[wait], place=obstacle.place),
     )
 
 
@@ -80,6 +107,11 @@ def existing_notice(
         duplicates=duplicates,
         recovery=Recovery(retry="unsafe", steps=steps, place=obstacle.place),
     )
+
+
+def _the_run(run: Run, host: str) -> str:
+    job = f" of the job {run.ci.job}" if run.ci and run.ci.job else ""
+    return f"the `{run.command}`{job} on {host}"
 
 
 def _fits(lock: LockMet, holder: LockHolder) -> bool:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+MAX_ARGUMENTS = 256
+MAX_ARGUMENT_LENGTH = 1024
 _FLAG = re.compile(r"--?(var|backend-config)(=|\Z)")
 _QUOTED = r"""\\.?|'[^']*+'?|"(?>[^"\\]++|\\.?)*+"?"""
 _WORD = re.compile(rf"""(?>[^\s'"\\]++|{_QUOTED})++""", re.DOTALL)
@@ -48,3 +50,8 @@ def _unquote(match: re.Match[str]) -> str:
         return text[1:]
     inner = text[1:].removesuffix(text[0])
     return inner if text[0] == "'" else _ESCAPE.sub(r"\1", inner)
+
+
+def cut_to_size(argv: Sequence[str]) -> list[str]:
+    """Call it after redaction, so that no secret is split and kept."""
+    return [word[:MAX_ARGUMENT_LENGTH] for word in argv[:MAX_ARGUMENTS]]

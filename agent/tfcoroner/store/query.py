@@ -126,6 +126,8 @@ class Page(Struct):
     next: str | None = None
     damaged: list[str] = []
     """The ids of incidents that belong on this page and cannot be read."""
+    notices: list[str] = []
+    """What else the page may lack, as sentences."""
 
     def public(self) -> dict[str, object]:
         return {"incidents": self.incidents, "next": self.next}

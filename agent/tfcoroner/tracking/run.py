@@ -270,6 +270,19 @@ class LiveRun:
         samples, changes = list(self._samples), self.changes.snapshot()
         return replace(snapshot, logs=logs, missing=missing, samples=samples, changes=changes)
 
+    def progress_snapshot(self, now: float) -> Snapshot:
+        """Returns what a live record is made from. It reads no logs, and leaves the run's reports as due."""
+        if EBPF in self.record.sources_down:
+            self.logs.note_copying_stopped(now)
+        return Snapshot(
+            record=self.copy_record(),
+            time=now,
+            final=False,
+            secrets=self.secrets,
+            samples=self._samples[-1:],
+            changes=self.changes.snapshot(),
+        )
+
     def copy_process(self, process: ProcessRecord) -> ProcessRecord:
         """With what its standard error has told."""
         stderr = self._stderr.get(process.pid)

@@ -146,9 +146,17 @@ class RequestHandler:
             return Reply(error="The state folder is too slow: incidents are still being written.")
         asked = self._historian.hurry_until(deadline)
         waiting = self._delivery.flush(max(0.1, deadline - time.monotonic()))
-        if not waiting and not self._historian.wait(asked, deadline):
+        if not waiting and not (self._historian.wait(asked, deadline) and self._sends_ends_by(deadline)):
             return Reply(error="Some runs are not yet in the bucket. The daemon's log says why.")
         return Reply(waiting=waiting)
+
+    def _sends_ends_by(self, deadline: float) -> bool:
+        """A run whose end stays on a runner that is then deleted would be shown as lost."""
+        while (publisher := self._watcher.publisher) and publisher.has_unsent_ends():
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.05)
+        return True
 
     def _try_upload(self, caller: Caller) -> Reply:
         from tfcoroner.outlets.delivery.bucket import Bucket

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tfcoroner.logs.facts import Problem, Prompt, StopReason
+from tfcoroner.model.live_record import LiveRecord
 from tfcoroner.model.pods import PodStopReason
 from tfcoroner.model.verdict import Frame, OomKill, Panic
 
@@ -85,6 +86,14 @@ class Interrupted(Struct, kw_only=True):
     prompt: Prompt | None = None
 
 
+class WentSilent(Struct, kw_only=True):
+    """The run's records in the bucket stopped before its end."""
+
+    record: LiveRecord
+    heard: str
+    """When that record arrived, by the bucket's clock."""
+
+
 class Failed(Struct, kw_only=True):
     """It ended with an error, and nothing died."""
 
@@ -102,4 +111,4 @@ class Unclear(Struct, kw_only=True):
 
 
 Death = OomKilled | Crashed | Killed | FailedToStart | Vanished
-Fate = Death | Interrupted | Failed | Succeeded | Unclear
+Fate = Death | Interrupted | WentSilent | Failed | Succeeded | Unclear

@@ -10,6 +10,7 @@ from tfcoroner.logs.syntax.colours import without_colour
 from tfcoroner.logs.syntax.lines import PrefixStripper
 from tfcoroner.logs.terraform.progress_lines import (
     PROGRESS_WORDS,
+    REMOTE_RUN,
     Activity,
     ProgressLine,
     parse_applied,
@@ -41,6 +42,7 @@ _HEADING = re.compile(
 )
 _PLANNED = {"created": "create", "updated": "update", "destroyed": "delete", "replaced": "replace"}
 _RECORDS_OF_NOTE = ("apply_", "refresh_start", "change_summary", "planned_change")
+_REMOTE_RUN = re.compile(REMOTE_RUN)
 _TO_ADD = re.compile(r"Plan: (?:\d+ to import, )?(\d{1,9}) to add")
 
 
@@ -62,6 +64,8 @@ class ChangeList:
     def __init__(self) -> None:
         self.last_progress: float | None = None
         """When work on a resource last began or finished. A "Still creating..." is not progress."""
+        self.revision = 0
+        """It rises whenever `seen` has something new."""
         self.characters = 0
         self.saw_progress = False
         # An address can have several deposed objects, and all of them can be on their way out.
@@ -94,6 +98,7 @@ class ChangeList:
         if len(line.address) > MAX_NAME:
             self.note_gap(OVERLONG)
             return
+        self.revision += line.phase != "still" and line.activity in _ACTIONS
         resource_id = line.id if line.id and len(line.id) <= MAX_NAME else None
         if line.phase == "done":
             self._finish(line.address, line.activity, resource_id)
@@ -104,6 +109,7 @@ class ChangeList:
 
     def note_saved(self, count: int) -> None:
         """A command has saved its changes. Any before those are of an earlier one, which did not say so."""
+        self.revision += 1
         unlisted = min(count, self._unlisted)
         self._unlisted -= unlisted
         for _ in range(min(count - unlisted, len(self._finished))):
@@ -112,6 +118,7 @@ class ChangeList:
     def note_gap(self, why: str = OUTPUT_LOST) -> None:
         if why not in self._gaps and len(self._gaps) < MAX_GAPS:
             self._gaps.append(why)
+            self.revision += 1
 
     def stop_growing(self) -> None:
         """From now on finished changes are only counted, to spare memory."""
@@ -178,7 +185,7 @@ class ChangeReader(ChangeList):
         super().__init__()
         self._peeler = PrefixStripper()
         self._refreshed = self._created = self._to_add = 0
-        self._saw_plan = False
+        self._saw_plan = self._is_remote = False
         self._planned: dict[str, str] = {}
 
     @property
@@ -190,12 +197,13 @@ class ChangeReader(ChangeList):
         """Takes any number of whole lines, with or without colours."""
         lines = without_colour(lines)
         if not (self._saw_plan or self._finished):
+            self._is_remote = self._is_remote or _REMOTE_RUN.search(lines) is not None
             self._read_lines_with(_ENDS_A_HEADING, lines, time)
         self._read_lines_with(_OF_NOTE, lines, time)
 
     def seen(self, wall_offset: float = 0.0) -> SeenChanges:
         seen = super().seen(wall_offset)
-        seen.saw_plan = self._saw_plan
+        seen.saw_plan, seen.is_remote = self._saw_plan, self._is_remote
         if self._saw_plan and is_whole_plan(self._planned.values(), self._to_add):
             seen.planned = dict(self._planned)
         return seen
@@ -236,6 +244,7 @@ class ChangeReader(ChangeList):
             self.note_saved(count)
         elif planned := _TO_ADD.match(text):
             self._saw_plan, self._to_add = True, int(planned[1])
+            self.revision += 1
         else:
             return self._read_heading(text, time)
         return True

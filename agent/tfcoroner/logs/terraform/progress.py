@@ -12,7 +12,7 @@ from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.changes import MAX_CHANGES
 from tfcoroner.logs.terraform.commands import echoed_command
-from tfcoroner.logs.terraform.progress_lines import ProgressLine, parse_applied, parse_progress
+from tfcoroner.logs.terraform.progress_lines import REMOTE_RUN, ProgressLine, parse_applied, parse_progress
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Evidence
 
@@ -34,7 +34,7 @@ _WORKING = re.compile(
 )
 _REMARK = re.compile(
     r"(?P<targeted>(?:Warning: |- )(?:Resource targeting is in effect|Applied changes may be incomplete))"
-    r"|(?P<remote>Running (?:plan|apply) in .{1,100}\. Output will stream here)"
+    rf"|(?P<remote>{REMOTE_RUN})"
     r"|(?P<test>\S{1,500}\.t(?:f|ofu)test\.(?:hcl|json)\.\.\. )"
     r"|(?P<log_cut>Job's log exceeded limit|This step has been truncated due to its large size)"
 )

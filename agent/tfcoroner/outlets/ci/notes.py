@@ -71,6 +71,8 @@ class WhereKept(NamedTuple):
 
     def with_commands(self, notice: Notice) -> Notice:
         source = self.in_store(notice.incident) if notice.incident else _JOB_LOG
+        if notice.incident and notice.remote:
+            source = RecoverySource(["--remote", notice.incident])
         return replace(notice, recovery=with_commands(notice.recovery, source))
 
 

@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from tfcoroner.outlets.delivery.targets import open_target, target_digests
+from tfcoroner.outlets.delivery.targets import UPLOAD, open_target, target_digests
 from tfcoroner.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,6 +26,11 @@ class Delivery:
         """Call this after that `put`."""
         for courier in self._couriers:
             courier.wake()
+
+    def awaits_upload(self, run_key: str) -> bool:
+        """Whether an incident of that run has yet to reach the bucket."""
+        uploads = (courier for courier in self._couriers if courier.name == UPLOAD)
+        return any(one.endswith(run_key[:6]) for courier in uploads for one in courier.waiting())
 
     def flush(self, seconds: float) -> int:
         """Blocks until all is sent or the time is up. Returns how many incidents are still waiting."""

@@ -23,10 +23,10 @@ from tfcoroner.errors import UserError
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.json_errors import BAD_JSON
+from tfcoroner.outlets.delivery.keys import LAST_MS, countdown, tag
 from tfcoroner.outlets.delivery.object_store import Location
 from tfcoroner.redaction.ids import mark_if_it_kept_secret_ids
 from tfcoroner.settings import Settings
-from tfcoroner.store.digest import digest
 from tfcoroner.store.query import (
     CORE,
     DEFAULT_LIMIT,
@@ -44,7 +44,6 @@ if TYPE_CHECKING:
 
 _INCIDENTS, _BUNDLES, _INDEX = "v1/incidents", "v1/bundles", "v1/index"
 _CHECKS = "v1/checks"
-_LAST_MS = 10**13 - 1
 _INDEX_KEY = re.compile(rf"(\d{{13}})_({ID.pattern})_([0-9a-f]+)_([0-9a-f]+)_(\w+)", re.ASCII)
 _PARALLEL_READS = 8
 _REMEMBERED_INCIDENTS = 1000
@@ -109,7 +108,7 @@ class BucketReader:
             positions = self._positions(filters, after)
             # The index's keys hold no signature, role or version, so those are tested on what is read.
             while len(found) < limit and (batch := list(itertools.islice(positions, limit - len(found)))):
-                read = zip(batch, pool.map(self._read, [position.id for position in batch]), strict=True)
+                read = zip(batch, pool.map(self.read, [position.id for position in batch]), strict=True)
                 found += [(place, each) for place, each in read if not each or filters.has_facets_of(each)]
             has_more = next(positions, None) is not None
         return Page(
@@ -121,7 +120,7 @@ class BucketReader:
     def get(self, prefix: str | None = None) -> RedactedIncident:
         with self._location.plain_errors():
             incident_id = self._find(prefix)
-            incident = self._read(incident_id)
+            incident = self.read(incident_id)
         if incident is None:
             raise UserError(f"Incident {incident_id} is missing or damaged in {self.place}.")
         return incident
@@ -155,24 +154,28 @@ class BucketReader:
         start = normal_prefix(prefix)
         ids = []
         if re.fullmatch(r"[0-9][0-9a-fTZ-]*", start):
-            names = itertools.islice(self._names(_INCIDENTS, after=start), 2)
-            ids = [name.removesuffix(".json") for name in names if name.startswith(start)]
-        return only_match(start, [each for each in ids if ID.fullmatch(each)], self.place)
+            ids = [each for each in itertools.islice(self.ids_from(start), 2) if each.startswith(start)]
+        return only_match(start, ids, self.place)
+
+    def ids_from(self, start: str) -> Iterator[str]:
+        """Lists the IDs that begin with `start` or sort after it, oldest first."""
+        names = (name.removesuffix(".json") for name in self._names(_INCIDENTS, after=start))
+        return filter(ID.fullmatch, names)
 
     def _positions(self, filters: Filters, after: Position | None) -> Iterator[Position]:
-        starts = [_countdown(filters.until_ms)] if filters.until_ms is not None else []
+        starts = [countdown(filters.until_ms)] if filters.until_ms is not None else []
         if after:
-            starts.append(f"{_countdown(after.time_ms)}_{after.id}_z")
+            starts.append(f"{countdown(after.time_ms)}_{after.id}_z")
         wanted = (
-            _tag("") if filters.role == CORE else filters.provider and _tag(filters.provider),
-            filters.project and _tag(filters.project),
+            tag("") if filters.role == CORE else filters.provider and tag(filters.provider),
+            filters.project and tag(filters.project),
             filters.cause,
         )
         seen = set()
         for name in self._names(_INDEX, after=max(starts, default=None)):
             if not (key := _INDEX_KEY.fullmatch(name)):
                 continue
-            position = Position(_LAST_MS - int(key[1]), key[2])
+            position = Position(LAST_MS - int(key[1]), key[2])
             if filters.since_ms is not None and position.time_ms < filters.since_ms:
                 return
             matches = all(want in (None, has) for want, has in zip(wanted, key.groups()[2:], strict=True))
@@ -185,10 +188,9 @@ class BucketReader:
         """In rising order. Each request gives up to 1,000, and the next is made only if it is needed."""
         listing = self._store.list(folder, offset=after and f"{folder}/{after}")
         names = (each["path"].removeprefix(f"{folder}/") for chunk in listing for each in chunk)
-        is_unordered = self._location.cloud == "file" or "--x-s3" in self.place  # S3 Express
-        return iter(sorted(names)) if is_unordered else names
+        return names if self._location.lists_in_order else iter(sorted(names))
 
-    def _read(self, incident_id: str) -> RedactedIncident | None:
+    def read(self, incident_id: str) -> RedactedIncident | None:
         try:
             result = self._store.get(f"{_INCIDENTS}/{incident_id}.json")
             if result.meta["size"] > MAX_LINE_BYTES:
@@ -203,13 +205,5 @@ class BucketReader:
 
 def index_key(incident: RedactedIncident) -> str:
     facets = Facets.of(incident)
-    tags = f"{_tag(facets.provider or '')}_{_tag(facets.project or '')}"
-    return f"{_INDEX}/{_countdown(Position.of(incident).time_ms)}_{incident.id}_{tags}_{facets.cause}"
-
-
-def _countdown(time_ms: int) -> str:
-    return f"{_LAST_MS - min(max(time_ms, 0), _LAST_MS):013d}"
-
-
-def _tag(name: str) -> str:
-    return digest(name)[:12]
+    tags = f"{tag(facets.provider or '')}_{tag(facets.project or '')}"
+    return f"{_INDEX}/{countdown(Position.of(incident).time_ms)}_{incident.id}_{tags}_{facets.cause}"

@@ -34,7 +34,7 @@ class _Entry(Struct):
 
 class Courier:
     def __init__(self, name: str, target: Target, settings: Settings, metrics: Metrics) -> None:
-        self._name = name
+        self.name = name
         self._target = target
         self._settings = settings
         self._metrics = metrics
@@ -57,8 +57,8 @@ class Courier:
             except OSError as error:
                 self._spool_failed(error)
             self._settle()
-        self._metrics.watch_backlog(self._name, self._backlog)
-        threading.Thread(target=self._run, name=self._name, daemon=True).start()
+        self._metrics.watch_backlog(self.name, self._backlog)
+        threading.Thread(target=self._run, name=self.name, daemon=True).start()
 
     def enqueue(self, incident_id: str) -> None:
         now = time.monotonic()
@@ -164,9 +164,9 @@ class Courier:
 
     def _sent(self, incident_id: str, entry: _Entry) -> None:
         with self._changed:
-            self._metrics.delivery_sent(self._name)
+            self._metrics.delivery_sent(self.name)
             if self._last_problem:
-                _log.info("The %s works again.", self._name)
+                _log.info("The %s works again.", self.name)
             self._pause, self._last_problem = 0, None
             if self._entries.get(incident_id) is entry and not self._stopping:
                 del self._entries[incident_id]
@@ -175,9 +175,9 @@ class Courier:
 
     def _failed(self, entry: _Entry, problem: str, retry_after: float) -> None:
         with self._changed:
-            self._metrics.delivery_failed(self._name)
+            self._metrics.delivery_failed(self.name)
             if problem != self._last_problem:
-                _log.warning("The %s failed, and will be tried again. %s", self._name, problem)
+                _log.warning("The %s failed, and will be tried again. %s", self.name, problem)
             self._last_problem = problem
             entry.attempts += 1
             self._pause = min(max(2 * self._pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
@@ -197,11 +197,11 @@ class Courier:
     def _drop(self, incident_id: str, why: str) -> None:
         del self._entries[incident_id]
         self._spool.remove(incident_id)
-        self._metrics.delivery_dropped(self._name)
-        _log.warning("Incident %s will not reach the %s: %s.", incident_id, self._name, why)
+        self._metrics.delivery_dropped(self.name)
+        _log.warning("Incident %s will not reach the %s: %s.", incident_id, self.name, why)
 
     def _spool_failed(self, error: OSError) -> None:
         self._metrics.store_failed()
         _log.warning(
-            "The %s queue is in memory only, and will not survive a restart: %s.", self._name, error.strerror
+            "The %s queue is in memory only, and will not survive a restart: %s.", self.name, error.strerror
         )

@@ -1,9 +1,11 @@
 """Reaches S3, GCS or Azure through obstore, which is imported only when there is something to do."""
 
+import os
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 REQUEST_SECONDS = 30
+UNKNOWN_SKEW_SECONDS = 120
+"""How far ahead this machine's clock is taken to be, where the bucket's cannot be read."""
 _CLOUDS = {"s3": "s3", "gs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure", "file": "file"}
 # For S3, plain `endpoint` would lose to AWS_ENDPOINT_URL_S3 in the environment.
 _ENDPOINT_KEYS = {"s3": "aws_endpoint_url_s3", "gcs": "base_url"}
@@ -46,6 +50,8 @@ class Location:
             raise UserError("upload_endpoint must be a plain URL, such as https://minio.example:9000.")
         read_credentials(settings, self.cloud)
         self._created: deque[str] = deque(maxlen=_REMEMBERED_KEYS)
+        self._kept: ObjectStore | None = None
+        self.lists_in_order = self.cloud != "file" and "--x-s3" not in self.url  # S3 Express
 
     def create(self, objects: Mapping[str, bytes]) -> None:
         """Writes those that are not there yet, in order, so a retry resumes and overwrites nothing."""
@@ -55,6 +61,38 @@ class Location:
                 if key not in self._created:
                     self._create(store, key, content)
                     self._created.append(key)
+
+    def create_one(self, key: str, content: bytes) -> None:
+        """For frequent writes. It keeps its connection and credentials until a request fails."""
+        with self.plain_errors():
+            store = self._kept = self._kept or self.connect(retries=0)
+            try:
+                self._create(store, key, content)
+            except BaseException:
+                self._kept = None
+                raise
+
+    def earliest_now(self, store: "ObjectStore") -> float:
+        """Returns a time that the clock which dates the bucket's objects has surely reached.
+
+        Against it, an object's age depends neither on its writer's clock nor on this machine's.
+        """
+        import tempfile
+
+        import obstore
+
+        from tfcoroner.outlets.delivery.post import server_time
+
+        with suppress(DeliveryError), self.plain_errors():
+            if self.cloud == "file":
+                with tempfile.TemporaryFile(dir=self._folder()) as unnamed:
+                    return os.fstat(unnamed.fileno()).st_mtime
+            # obstore shows no headers. Whatever the answer to this request, it has a date.
+            signable: Any = store
+            address = obstore.sign(signable, "GET", "v1/clock", timedelta(minutes=1))
+            # An object's time is cut to whole seconds.
+            return server_time(address, seconds=REQUEST_SECONDS) - 1
+        return time.time() - UNKNOWN_SKEW_SECONDS
 
     def replace(self, objects: Mapping[str, bytes]) -> bool:
         """False if the role may not overwrite."""

@@ -1,4 +1,4 @@
-"""One POST through urllib3, within a deadline, whose failures are put in words that are safe to log."""
+"""Single requests through urllib3, whose failures are put in words that are safe to log."""
 
 import logging
 import socket
@@ -47,6 +47,19 @@ def post(address: str, body: bytes, headers: Mapping[str, str], *, seconds: floa
         return Answer(response.status, urllib3.Retry().get_retry_after(response) or 0)
     except (exceptions.InvalidHeader, ValueError, OverflowError):
         return Answer(response.status, 0)
+
+
+def server_time(address: str, *, seconds: float) -> float:
+    """Returns the time in the `Date` header of a server's answer to a GET."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        with _manager(parse_url(address)) as manager:
+            response = manager.request("GET", address, retries=False, timeout=seconds, preload_content=False)
+            response.close()
+        return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+    except (OSError, ValueError, exceptions.HTTPError) as error:
+        raise DeliveryError(_gist(error, seconds)) from None
 
 
 def _manager(url: Url) -> urllib3.PoolManager:

@@ -25,6 +25,8 @@ class Collector:
         """The history's records of the runs that will not be judged."""
         self.secrets: dict[str, str] = {}
         """Those of every run, since they all write to the same output."""
+        self.is_closing = False
+        """Whether the command has ended, so that its runs are about to be judged."""
         self._troubled: list[tuple[tuple[bool, bool, bool], LiveRun]] = []
 
     @property
@@ -35,6 +37,10 @@ class Collector:
     @property
     def runs(self) -> list[LiveRun]:
         return [*self.troubled, *self.tracked.values()]
+
+    def unconcluded(self) -> dict[str, LiveRun]:
+        """Returns the runs that go on, and those that may have died, which are judged only at the end."""
+        return {run.record.key: run for signs, run in self._troubled if any(signs)} | self.tracked
 
     def report(self, snapshot: Snapshot) -> None:
         record = snapshot.record

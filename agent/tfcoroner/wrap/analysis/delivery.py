@@ -52,14 +52,21 @@ def daemons_share(settings: Settings) -> DaemonsShare:
     return DaemonsShare(shared, reply.copies_output)
 
 
-def deliver(settings: Settings, incidents: Sequence[Found], runs: Sequence[PastRun]) -> str | None:
-    """Returns within `flush_seconds`, with one warning if anything was not sent."""
+def deliver(
+    settings: Settings, incidents: Sequence[Found], ends: Sequence[Parcel], runs: Sequence[PastRun]
+) -> str | None:
+    """Returns within `flush_seconds`, with one warning if anything was not sent.
+
+    A run's end follows its incident, so that a death which could not be sent still shows as a lost run.
+    """
     deadline = time.monotonic() + settings.flush_seconds
-    shipments = []
-    for name in sorted(target_digests(settings).keys() - daemons_share(settings).targets):
-        parcels = _of_incidents(name, settings, incidents)
+    shipments, by_daemon = [], daemons_share(settings).targets
+    for name in target_digests(settings):
+        parcels = [] if name in by_daemon else _of_incidents(name, settings, incidents)
         if name == UPLOAD:
-            parcels += _of_runs(settings, runs)
+            parcels += [end for end in ends if end.is_urgent]
+        if name == UPLOAD and name not in by_daemon:
+            parcels += [*_of_runs(settings, runs), *(end for end in ends if not end.is_urgent)]
         shipments.append(_Shipment(name, parcels, deadline))
     warnings = [warning for shipment in shipments if (warning := shipment.wait())]
     return " ".join(warnings) or None
@@ -73,9 +80,9 @@ def _of_incidents(name: str, settings: Settings, incidents: Sequence[Found]) -> 
 
 
 def _of_runs(settings: Settings, runs: Sequence[PastRun]) -> list[Parcel]:
-    from tfcoroner.outlets.delivery.run_bucket import RunBucket
-
     def send(batch: list[PastRun]) -> None:
+        from tfcoroner.outlets.delivery.run_bucket import RunBucket
+
         RunBucket(settings).send(batch)
 
     by_day = groupby(sorted(runs, key=lambda run: run.time), key=lambda run: run.day)

@@ -27,6 +27,7 @@ from tfcoroner.wrap.analysis.attribution import Attribution, last_seen
 from tfcoroner.wrap.analysis.collector import Collector
 from tfcoroner.wrap.analysis.command_machine import CommandMachine, is_the_command
 from tfcoroner.wrap.analysis.delivery import deliver
+from tfcoroner.wrap.analysis.live import last_words, publisher_for
 from tfcoroner.wrap.analysis.report import report
 from tfcoroner.wrap.analysis.stops import Stops
 from tfcoroner.wrap.relay import private_log
@@ -107,6 +108,7 @@ class Analysis:
         for run in self._tracker.runs.values():
             _mark_late(run.record, PROC_EVENTS)
         self._watcher.poller.register(channel, select.EPOLLIN)
+        self._watcher.publisher = publisher_for(self._settings, self._collector)
         while self.ending is None:
             is_busy = self._waiting or (self._tracker.runs and self._machine.own_files.followed)
             if channel.fileno() in self._watcher.step(GIVE_SECONDS if is_busy else SAMPLE_SECONDS):
@@ -123,6 +125,7 @@ class Analysis:
         return self.ending
 
     def conclude(self, ending: Ending) -> None:
+        self._collector.is_closing = True
         stand_in, collector = self._settle(ending), self._collector
         for run in self._tracker.runs.values():
             collector.secrets |= run.secrets
@@ -141,7 +144,9 @@ class Analysis:
         )
         for run in running if ending.status and not is_cancelled else ():
             say(OUTLIVED.format(run.record.processes[0].pid))
-        if warning := deliver(self._settings, incidents, [entry.run for entry in collector.past_runs]):
+        runs = [entry.run for entry in collector.past_runs]
+        ends = last_words(self._watcher.publisher, self._tracker.runs)
+        if warning := deliver(self._settings, incidents, ends, runs):
             say(f"warning: {warning}")
 
     def _running(self) -> list[LiveRun]:

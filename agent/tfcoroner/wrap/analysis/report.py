@@ -115,9 +115,7 @@ class _Findings:
         if run.conclusion.outcome == "failed" and not run.conclusion.incident:
             from tfcoroner.recording.failure_notes import notices_of, remark_on
 
-            found = notices_of(
-                remark_on(run.conclusion.found, run.snapshot.secrets), self._settings.state_path
-            )
+            found = notices_of(remark_on(run.conclusion.found, run.snapshot.secrets), self._settings)
             self.notices += [one for one in found if one not in self.notices]
 
 
