@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tfcoroner.logs.outline.phrases import ADDRESS, DURATION, NUMBER
+from tfcoroner.logs.syntax.addresses import module_instance, module_path
 from tfcoroner.logs.syntax.markers import words_left_out
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.terraform.commands import OPERATIONS
@@ -23,7 +24,7 @@ _VALUES = {
     "parallelism": NUMBER,
     "lock-timeout": DURATION,
     "lockfile": "readonly",
-    **dict.fromkeys(("target", "replace", "exclude"), rf"{ADDRESS}|module\.[\w.-]+"),
+    **dict.fromkeys(("target", "replace", "exclude"), f"{ADDRESS}|{module_path()}{module_instance()}"),
     **dict.fromkeys(("chdir", "var-file", "out", "state", "state-out", "backup", "plugin-dir"), _ANY_PATH),
     **dict.fromkeys(("generate-config-out", "config", "filter", "test-directory"), _ANY_PATH),
     **dict.fromkeys(("target-file", "exclude-file"), _ANY_PATH),

@@ -16,9 +16,14 @@ def index(key_text: str = KEY_TEXT) -> str:
     return rf"\[(?:{key_text}|\d{{1,9}})\]"
 
 
+def module_instance(key_text: str = KEY_TEXT) -> str:
+    """Returns the pattern of one module in an address, such as `module.net["a"]`."""
+    return rf"module\.[{_IN_A_NAME}]{{1,300}}+(?:{index(key_text)})?"
+
+
 def module_path(key_text: str = KEY_TEXT) -> str:
     """Returns the pattern of the modules before a resource, each with its full stop. It may match nothing."""
-    return rf"(?>module\.[{_IN_A_NAME}]{{1,300}}+(?:{index(key_text)})?\.){{0,32}}+"
+    return rf"(?>{module_instance(key_text)}\.){{0,32}}+"
 
 
 def resource_address(key_text: str = KEY_TEXT) -> str:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
 
-from tfcoroner.logs.syntax.addresses import KEY_TEXT, module_path
+from tfcoroner.logs.syntax.addresses import module_instance, module_path
 from tfcoroner.recovery.rehearsal.plan import block_address
 
 _EDGE = re.compile(r'^\s*"\[root\] ([\w.-]+)(?: \(expand\))?" -> "\[root\] ([\w.-]+)(?: \(expand\))?"$', re.M)
 _MODULES = re.compile(module_path())
-_MODULE = re.compile(rf"module\.[\w-]+(?:\[(?:{KEY_TEXT}|\d+)\])?")
+_MODULE = re.compile(module_instance())
 
 
 class Dependencies:
