@@ -56,3 +56,10 @@ def test_what_a_gap_cuts_off_hides_nothing_after_it(head):
     outlines, log = scan_with_outline([head, "", TRACE], file="a")
     assert outlines[1:] == ["", TRACE]
     assert [trace.message for trace in Account.of_one_run([log]).traces] == ["boom"]
+
+
+def test_errors_that_differ_only_in_the_jobs_text_become_one_and_keep_their_count():
+    errors = "".join(f"Error: refused value{n}\n  with a_b.c[{n}],\n" for n in range(40))
+    [[run]] = scan_with_outline([errors], file="a")[1].lanes
+    [error] = run.errors.distinct.values()
+    assert (error.address, error.text, error.count) == ("a_b.c", "<2 words left out>", 40)

@@ -12,7 +12,8 @@ from typing import Any, Literal, get_args, get_origin
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from tfcoroner.logs.facts import Change, Problem, RunFacts, ScannedLog
+from tfcoroner.logs.errors.distinct import count_error
+from tfcoroner.logs.facts import Change, Errors, Problem, RunFacts, ScannedLog
 from tfcoroner.logs.go.traces import Trace
 from tfcoroner.logs.outline.phrases import keep_only
 from tfcoroner.logs.syntax.markers import LINE_START, WORDS_LEFT_OUT
@@ -20,7 +21,7 @@ from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.terraform.changes import ChangeList
 from tfcoroner.logs.terraform.endings import SIGNALS
 from tfcoroner.model.providers import ProviderId
-from tfcoroner.model.verdict import Evidence
+from tfcoroner.model.verdict import DistinctError, Evidence
 
 # Fields whose values come from tfcoroner's own tables. A dictionary's keys are checked all the same.
 _OWN_FIELDS = ("cause", "kind", "answered", "operation", "wrapper")
@@ -92,7 +93,22 @@ class _Cutter:
                 first,
                 *(one for one in rest if one.text != first.text and self._has(one.text)),
             ]
+        elif isinstance(fact, Errors):
+            changed["distinct"] = self._distinct(fact, changed["printed"])
         return replace(fact, **changed)
+
+    def _distinct(self, errors: Errors, printed: list[Problem]) -> dict[str, DistinctError]:
+        """Errors that differed only in the words that are left out become one, and keep their count."""
+        reasons = {whole.reason: cut.reason for whole, cut in zip(errors.printed, printed, strict=True)}
+        distinct: dict[str, DistinctError] = {}
+        for one in errors.distinct.values():
+            cut = self.cut(one, frozenset())
+            reason = reasons.get(one.text, cut.text)
+            problem = Problem(
+                cause="unknown", summary="", reason=reason, address=cut.address, place=cut.place
+            )
+            count_error(distinct, problem, one.count)
+        return distinct
 
     def _is_safe(self, fact: Struct, name: str, text: str) -> bool:
         if isinstance(fact, ProviderId):
