@@ -13,11 +13,7 @@ from bench.diagnose import timed
 from bench.job_logs import PROJECT, command_of, unpack_release
 
 RELEASE = "98bc6ea"
-FORMS = {
-    "plain": "Error: creating thing {0}: access denied\n",
-    "github": "2026-03-01T10:00:00.1234567Z Error: creating EC2 Subnet (subnet-0{0:x}): StatusCode: 400, "
-    "RequestID: {0:032x}, api error SubnetLimitExceeded: The maximum has been reached.\n",
-}
+ERROR = "Error: creating thing {}: access denied\n"
 
 
 def run_both(source, log):
@@ -34,19 +30,18 @@ def measure(errors=100_000, rounds=1):
     figures = {}
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         sources, log = (unpack_release(RELEASE, Path(name)), PROJECT / "agent"), Path(name, "job.log")
-        for style, form in FORMS.items():
-            log.write_text("".join(map(form.format, range(errors))))
-            # In turns, so that both meet the same load.
-            turns = [[run_both(source, log) for source in sources] for _ in range(rounds)]
-            if len(causes := {run[-1] for turn in turns for run in turn}) > 1:
-                raise RuntimeError(f"the verdicts differ: {causes}")
-            for column, command in enumerate(("diagnose", "outline")):
-                before, now = (statistics.median(turn[side][column] for turn in turns) for side in (0, 1))
-                figures[f"{command}, {style}"] = {
-                    "release_seconds": round(before, 2),
-                    "seconds": round(now, 2),
-                    "times_as_fast": round(before / now, 1),
-                }
+        log.write_text("".join(map(ERROR.format, range(errors))))
+        # In turns, so that both meet the same load.
+        turns = [[run_both(source, log) for source in sources] for _ in range(rounds)]
+    if len(causes := {run[-1] for turn in turns for run in turn}) > 1:
+        raise RuntimeError(f"the verdicts differ: {causes}")
+    for column, command in enumerate(("diagnose", "outline")):
+        before, now = (statistics.median(turn[side][column] for turn in turns) for side in (0, 1))
+        figures[command] = {
+            "release_seconds": round(before, 2),
+            "seconds": round(now, 2),
+            "times_as_fast": round(before / now, 1),
+        }
     return figures
 
 

@@ -88,6 +88,7 @@ def test_the_values_of_the_real_providers_are_in_no_store_or_outlet(tmp_path):
         assert daemon.cli("flush").returncode == 0
         published = {route: daemon.get(route.replace("ID", incident["id"])) for route in ROUTES}
         published |= {name: daemon.cli(name, check=True).stdout.encode() for name in ("show", "recover")}
+        with_log = daemon.cli("recover", incident["id"], "--log", log, "--imports", "-", check=True).stdout
     [from_run] = (kept / "run").glob("*.tar.gz")
     assert receiver.accepted
     published |= {"webhook": b"".join(one.body for one in receiver.accepted)}
@@ -105,6 +106,7 @@ def test_the_values_of_the_real_providers_are_in_no_store_or_outlet(tmp_path):
         assert changes["random_uuid.new"] == (None, True)
     assert b"`--log JOB_LOG`" in published["/incidents/ID/imports.tf"]
     assert b"--log JOB_LOG" in b" ".join(published["recover"].split())
+    assert f'\n  id = "{ids["random_uuid.new"]}"' in with_log
     assert incident["confidential"] is False
 
 
