@@ -112,6 +112,11 @@ def test_the_interleaved_runs_of_a_matrix_are_told_apart_by_their_labels(names, 
     assert failures(verdict.runs) == failures(map(alone, outputs))
 
 
+def test_plain_output_after_a_plan_in_json_is_the_next_run():
+    names = "recorded-tf1.15-drift-json", "recorded-bystander-oom-provider-killed"
+    assert_each_is_judged_alone(list(map(output_of, names)), "", failures)
+
+
 def test_a_death_is_the_verdict_and_the_other_failures_are_shown():
     verdict = diagnose(f"$ terraform apply\n{REFUSED}{LOST}{DONE}")
     assert [(run.cause, run.first_line, run.command) for run in verdict.runs] == [

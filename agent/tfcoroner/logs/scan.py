@@ -269,6 +269,10 @@ class Scanner:
         elif depth < MAX_NESTING and not stream.output.in_error and (said := _flattened(line, text)):
             self._read_wrapped(said, line, depth + 1)
         else:
+            lane = stream.lane
+            if depth == 0 and lane.stage == "totals" and "start" in lane.facts.stages and is_at_work(text):
+                # A plan in -json has no closing line, so only the change of form shows the next run.
+                lane.next_run()
             reading = stream.output.feed(line, evidence, self._number)
             self._tell(line, reading)
             return reading
@@ -327,6 +331,7 @@ class Scanner:
             if kind == "version":
                 stream.lane.enter("start", self._evidence(message), heading="-json")
                 progress.working(self._evidence(message))
+                self._stretches.forget_labels()
             self._read_wrapped(message, line, depth)
 
     def _read_diagnostic(self, fields: object, outer: Line) -> None:
