@@ -181,3 +181,15 @@ def test_the_command_alone_shows_that_opentofu_died(log):
     verdict = diagnose(log)
     assert verdict.summary.startswith("OpenTofu died of SIGSEGV.")
     assert "`tofu version`" in verdict.advice[-1]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "job.sh: line 1: 41 CPU time limit exceeded  terraform apply",
+        'running "terraform apply" in "/a": signal: CPU time limit exceeded',
+    ],
+)
+def test_a_limit_on_cpu_time_is_read_as_go_and_the_shell_spell_it(ending):
+    verdict = diagnose(f"kiln_pot.a: Creating...\n{ending}\n")
+    assert (verdict.cause, verdict.victim.signal) == ("killed", "SIGXCPU")

@@ -29,7 +29,7 @@ WORDS = (
     "Bus error", "Illegal instr", "Bad system", "signal", "zsh: ", "Signals.", "killed", "exit", "Exit",
     "The operation", "The job", "The action", "Build ", "Cancelling", "cancelled.", "Too long", "step_script",
     "low on resource", "ephemeral local", "local ephemeral", "lost communication", "stopped hearing",
-    "has timed out", "/terraform:", "/tofu:", "var.", "Enter a value", "a line said",
+    "has timed out", "/terraform:", "/tofu:", "var.", "Enter a value", "limit exceeded", "a line said",
     # TF_LOG
     "plugin started", "Received request", "Served request", "CLI args", "Stop called", "forcefully",
     # the system's log

@@ -28,9 +28,10 @@ SIGNALS = {
 }
 # Go gives the status -1, and Node null, to a process that a signal ended.
 UNNAMED_SIGNAL = "a signal"
-_GO_WORD = "|".join(SIGNALS)
+_GO_WORD = f"(?i:{'|'.join(SIGNALS)})"
 _SHELL_WORD = (
     r"Killed|Terminated|Hangup|Aborted|Segmentation fault|Bus error|Illegal instruction|Bad system call"
+    r"|(?:CPU time|File size) limit exceeded"
 )
 
 # `command` is what ended; without that group, the line is about the whole job or step.
