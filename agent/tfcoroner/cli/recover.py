@@ -122,7 +122,6 @@ def _check(run: "RunRecovery", job_command: Sequence[str], imports: str | None, 
 
     from tfcoroner.cli.own_secrets import redactor_for_saved_logs
     from tfcoroner.outlets.text.rehearsal import render_rehearsal
-    from tfcoroner.recovery.rehearsal.same_place import DeadRun
     from tfcoroner.saved.rehearsing import check_recovery
 
     def progress(text: str) -> None:
@@ -133,7 +132,7 @@ def _check(run: "RunRecovery", job_command: Sequence[str], imports: str | None, 
     for number in signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     recovery = replace(run.recovery, changes=run.printed or run.recovery.changes)
-    checked = check_recovery(recovery, DeadRun(tool=run.tool), job_command, imports, progress)
+    checked = check_recovery(recovery, job_command, imports, progress)
     if imports:
         _write_imports(checked.imports, imports, replacing=checked.earlier_imports)
     result = redactor_for_saved_logs().struct(replace(checked.rehearsal, blocks=[]))

@@ -1,5 +1,6 @@
 """Joins a rehearsal to the file of imports, which it both reads and writes."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from tfcoroner.outlets.imports_output import check_writable, existing_text, refu
 from tfcoroner.recovery.rehearsal.arguments import JobCommand
 from tfcoroner.recovery.rehearsal.check import Request, rehearse
 from tfcoroner.recovery.rehearsal.imports_file import USUAL_NAME, chosen_imports, render_blocks
-from tfcoroner.recovery.rehearsal.same_place import DeadRun
 from tfcoroner.settings import expand_home
 
 
@@ -26,7 +26,6 @@ class CheckedRecovery(NamedTuple):
 
 def check_recovery(
     recovery: FullRecovery,
-    dead: DeadRun,
     words: Sequence[str],
     output: str | None,
     progress: Callable[[str], None],
@@ -46,11 +45,14 @@ def check_recovery(
     request = Request(
         job=job, file=file, chosen=chosen or {}, earlier_file=earlier.name if is_in_module else None
     )
-    rehearsal = rehearse(recovery, dead, request, progress)
+    rehearsal = rehearse(recovery, request, progress)
     if rehearsal.has_import_blocks:
         return CheckedRecovery(rehearsal, render_blocks(rehearsal.blocks), earlier_text)
     lacking = {block.address for block in rehearsal.blocks}
     changes = [change for change in recovery.changes if change.address in lacking]
+    script = render_imports(replace(recovery, changes=changes), "terraform", "1.4")
+    # Core reads such a file, and commands in it would fail every plan.
+    is_configuration = (file or "").endswith(".tf")
     return CheckedRecovery(
-        rehearsal, render_imports(replace(recovery, changes=changes), "terraform", "1.4"), ""
+        rehearsal, textwrap.indent(script, "# ") if is_configuration else script, earlier_text
     )

@@ -1,13 +1,15 @@
 """Says whether the rehearsed plan is safe to apply, and which steps are left."""
 
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from tfcoroner.model.recovery import FullRecovery, Step
 from tfcoroner.model.rehearsal import CheckedChange
 from tfcoroner.phrases import argument, some
-from tfcoroner.recovery.rehearsal.arguments import JobCommand, flag_name
+from tfcoroner.recovery.arguments import JOB_FLAGS
+from tfcoroner.recovery.rehearsal.arguments import JobCommand, flag_name, flags_in
 from tfcoroner.recovery.rehearsal.imports_file import USUAL_NAME
 from tfcoroner.recovery.rehearsal.outcomes import Outcomes
 from tfcoroner.recovery.rehearsal.plan import Plan, PlannedChange
@@ -22,6 +24,7 @@ class Findings(Struct, kw_only=True):
     searches: dict[str, Search]
     changes: list[CheckedChange]
     outcomes: Outcomes
+    has_import_blocks: bool
 
     @property
     def by_hand(self) -> list[str]:
@@ -69,7 +72,7 @@ def _unintended_destroys(findings: Findings) -> Iterator[str]:
     deletes = {change.address for change in findings.recovery.changes if change.action == "delete"}
     meant = {
         *deletes,
-        *(planned_destroys(findings.recovery) or ()),
+        *(findings.recovery.planned_destroys or ()),
         *(one.moved_to for one in findings.stale),
     }
 
@@ -91,24 +94,33 @@ def _unintended_destroys(findings: Findings) -> Iterator[str]:
         yield f"The plan destroys {some(rest)}, and nothing shows that the dead run was going to."
 
 
-def planned_destroys(recovery: FullRecovery) -> list[str] | None:
-    return None
-
-
-def steps(findings: Findings, job: JobCommand, workspace: str | None, file: str | None) -> Iterator[Step]:
-    """`workspace` is the one that TF_WORKSPACE names, and `file` is where the imports are written."""
+def steps(
+    findings: Findings, job: JobCommand, environ: Mapping[str, str], file: str | None
+) -> Iterator[Step]:
+    """`file` is where the imports are written."""
 
     def core(*words: str) -> str:
-        return _command(job, workspace, words)
+        return _command(job, environ.get("TF_WORKSPACE"), words)
 
     has_blocks = any(search.attempt for search in findings.searches.values())
-    name = file or USUAL_NAME
+    name = file or posixpath.normpath(
+        f"{job.folder}/{USUAL_NAME if findings.has_import_blocks else 'recovered.sh'}"
+    )
     if (has_blocks or findings.by_hand) and not file:
         yield Step(text=f"Run this again with `--imports {name}`, to write the imports into the root module.")
     if findings.by_hand:
+        how = (
+            f"put its ID into {name}, uncomment its block"
+            if findings.has_import_blocks
+            else f"run its command from {name}"
+        )
         yield Step(
-            text=f"Decide about each change that is marked by_hand. To import one, put its ID into {name},"
-            " uncomment its block, and check again."
+            text=f"Decide about each change that is marked by_hand. To import one, {how}, and check again."
+        )
+    if any(_unintended_destroys(findings)):
+        yield Step(
+            text="Go on only if you can lose what the plan destroys. To keep an object, do what its reason"
+            " says, and check again."
         )
     if findings.found:
         yield Step(text=f"Make sure that the dead run made each object that {name} marks as UNCONFIRMED.")
@@ -123,14 +135,23 @@ def steps(findings: Findings, job: JobCommand, workspace: str | None, file: str 
         if moves := [(_address(one.address), _address(one.moved_to)) for one in stale if one.moved_to]:
             text = "Move aside the replaced objects that still exist. The apply then destroys them."
             yield Step(text=text, command=" && ".join(core("state mv", *move) for move in moves))
-    text = "Apply. Read the plan that it shows, since the cloud may have changed meanwhile."
-    yield Step(text=text, command=core("apply", *map(_flag, job.flags)))
+    # The rehearsed plan had the flags of this variable, and an apply does not read it.
+    flags = [*flags_in({"TF_CLI_ARGS_plan": environ.get("TF_CLI_ARGS_plan", "")}), *job.flags]
+    words = list(dict.fromkeys(map(_flag, sorted(flags, key=lambda flag: flag_name(flag) == "var"))))
+    when = ", once the dead run's lock is released" * _may_be_locked(findings.recovery)
+    text = f"Apply{when}. Read the plan that it shows, since the cloud may have changed meanwhile."
+    text += f" {JOB_FLAGS} stands for your -var flags." * (JOB_FLAGS in words)
+    yield Step(text=text, command=core("apply", *words))
     if twice := findings.made_twice:
         yield Step(text=f"Once nothing uses it, delete the first {some(twice)} by hand.")
     if findings.outcomes.lost_secrets:
         yield Step(text="Rotate each lost secret, in the places that its reason names.")
     if has_blocks:
         yield Step(text=f"Delete {name}.")
+
+
+def _may_be_locked(recovery: FullRecovery) -> bool:
+    return any("force-unlock" in step.arguments for step in recovery.steps)
 
 
 def _command(job: JobCommand, workspace: str | None, words: Sequence[str]) -> str:
@@ -146,5 +167,6 @@ def _address(address: str | None) -> str:
 def _flag(flag: str) -> str:
     name, value = flag_name(flag), flag.partition("=")[2]
     if name == "var":
-        return f"-var={argument(value.partition('=')[0], 'NAME')}=VALUE"
+        # Its value may be a secret, and core would take any placeholder for the value itself.
+        return JOB_FLAGS
     return f"-{name}={argument(value, 'VALUE')}" if value else flag

@@ -14,7 +14,7 @@ PROBE = "tfcoroner-probe"
 
 class Candidate(NamedTuple):
     target: ImportTarget
-    source: Literal["printed", "given", "arguments", "guess", "listed"]
+    source: Literal["printed", "given", "arguments", "guess", "listed", "looked_up"]
     """`given` is a person's. `arguments` names the one object that the configuration describes."""
 
 
@@ -31,9 +31,7 @@ def candidates(
         yield identity
         if identity.source == "arguments" and not printed:
             return
-    # The AWS provider looks a bare ID up in its own region, whatever the resource's is.
-    has_region = planned.provider_name.endswith("/aws") and "region" in block.expressions.keys() & arguments
-    suffix = f"@{arguments['region']}" if has_region else ""
+    suffix = region_suffix(planned, block)
     unset = [name for name, value in (planned.change.after or {}).items() if is_empty(value)]
     subject = Subject(planned.type, printed, arguments, unset)
     ids = [formed for error in errors for formed in formed_ids(error, subject)]
@@ -44,6 +42,16 @@ def candidates(
         ]
     for text, is_exact in ids:
         yield Candidate(ImportTarget(id=text + suffix), "arguments" if is_exact else "guess")
+
+
+def region_suffix(planned: PlannedChange, block: ResourceBlock) -> str:
+    """The AWS provider looks a bare ID up in its own region, whatever the resource's is."""
+    region = planned.arguments.get("region")
+    return (
+        f"@{region}"
+        if planned.provider_name.endswith("/aws") and region and "region" in block.expressions
+        else ""
+    )
 
 
 def _identity(printed: str | None, planned: PlannedChange, schema: TypeSchema) -> Candidate | None:

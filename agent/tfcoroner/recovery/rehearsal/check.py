@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
-from tfcoroner.model.recovery import FullRecovery, ResourceChange
+from tfcoroner.model.recovery import FullRecovery, ResourceChange, Workplace
 from tfcoroner.model.rehearsal import Check, CheckedChange, ImportBlock, ImportTarget, PlanCounts, Rehearsal
 from tfcoroner.phrases import program
 from tfcoroner.recovery.rehearsal import advice
@@ -20,11 +20,12 @@ from tfcoroner.recovery.rehearsal.imported import PlanReading
 from tfcoroner.recovery.rehearsal.outcomes import Outcomes
 from tfcoroner.recovery.rehearsal.plan import Plan
 from tfcoroner.recovery.rehearsal.rounds import Rounds
-from tfcoroner.recovery.rehearsal.same_place import DeadRun, compare_places, compare_runs
+from tfcoroner.recovery.rehearsal.same_place import compare_places, compare_runs
 from tfcoroner.recovery.rehearsal.sandbox import memory_file, sandbox
 from tfcoroner.recovery.rehearsal.search import Problem, Search
 from tfcoroner.recovery.rehearsal.state import State
 from tfcoroner.recovery.rehearsal.terragrunt import terragrunt_launch
+from tfcoroner.recovery.steps import REMOTE_RUN
 
 _CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
@@ -39,13 +40,14 @@ class Request(Struct, kw_only=True):
     """That file's name, if it is in the root module."""
 
 
-def rehearse(
-    recovery: FullRecovery, dead: DeadRun, request: Request, progress: Callable[[str], None]
-) -> Rehearsal:
+def rehearse(recovery: FullRecovery, request: Request, progress: Callable[[str], None]) -> Rehearsal:
     if not recovery.run_ended:
         raise UserError("That run has not ended. Wait for it, since what it leaves is known only then.")
+    if any(step.text == REMOTE_RUN for step in recovery.steps):
+        raise UserError(f"There is nothing to rehearse. {REMOTE_RUN}")
+    dead = recovery.place
     job = replace(request.job, program=request.job.program or _usual_program(Path(request.job.folder), dead))
-    with _core(job, dead, filter(None, [request.earlier_file])) as core:
+    with _core(job, dead, [request.earlier_file] if request.earlier_file else []) as core:
         progress(f"Rehearsing with {core.name}. This only reads.")
         compare_places(dead, core)
         state = State(core.pull_state())
@@ -64,9 +66,14 @@ def rehearse(
             [*recovery.changes, *(one.change for one in searches if id(one.change) not in listed)]
         )
         findings = advice.Findings(
-            recovery=recovery, plan=plan, searches=rounds.searches, changes=changes, outcomes=outcomes
+            recovery=recovery,
+            plan=plan,
+            searches=rounds.searches,
+            changes=changes,
+            outcomes=outcomes,
+            has_import_blocks=has_import_blocks,
         )
-        doubts, notes = compare_runs(dead, core, state, recovery)
+        doubts, notes = compare_runs(recovery, core, state)
         warnings = [*doubts, *advice.warnings(findings)]
     return Rehearsal(
         changes=changes,
@@ -79,13 +86,13 @@ def rehearse(
             warnings=warnings,
             notes=[*notes, *_limits(core, changes)],
         ),
-        steps=list(advice.steps(findings, job, os.environ.get("TF_WORKSPACE"), request.file)),
+        steps=list(advice.steps(findings, job, os.environ, request.file)),
         blocks=list(_blocks(rounds.searches, changes)),
         has_import_blocks=has_import_blocks,
     )
 
 
-def _usual_program(folder: Path, dead: DeadRun) -> str:
+def _usual_program(folder: Path, dead: Workplace) -> str:
     if (folder / "terragrunt.hcl").exists():
         return "terragrunt"
     names = [program(dead.tool)] if dead.tool else ["terraform", "tofu"]
@@ -97,7 +104,7 @@ def _usual_program(folder: Path, dead: DeadRun) -> str:
 
 
 @contextmanager
-def _core(job: JobCommand, dead: DeadRun, leave_out: Collection[str] | Iterator[str]) -> Iterator[Core]:
+def _core(job: JobCommand, dead: Workplace, leave_out: Collection[str]) -> Iterator[Core]:
     folder = Path(job.folder).resolve()
     names = ("terragrunt.hcl",) if job.is_terragrunt else _CONFIGURATION
     if not any(path.name.endswith(names) for path in folder.glob("*")):
@@ -112,7 +119,7 @@ def _core(job: JobCommand, dead: DeadRun, leave_out: Collection[str] | Iterator[
         if job.is_terragrunt:
             launch = stack.enter_context(terragrunt_launch(box, launch, dead.tool and program(dead.tool)))
         plan, state = stack.enter_context(memory_file()), stack.enter_context(memory_file())
-        yield Core(box, launch, list(leave_out), plan, state)
+        yield Core(box, launch, leave_out, plan, state)
 
 
 def _searches(

@@ -26,6 +26,7 @@ _QUERY_FILE = "tfcoroner.tfquery.hcl"
 _BACKEND_FILE = "zzz_tfcoroner_override.tf"
 _OWN_FILES = (IMPORTS_FILE, _BACKEND_FILE)
 _DROPPED_VARIABLES = ("TF_CLI_ARGS", "TF_LOG", "TF_TEMP_LOG_PATH", "OTEL_TRACES_EXPORTER")
+_PLAN_OPTIONS = ("-lock=false", "-input=false", "-no-color")
 _VERSION = re.compile(rb"^(Terraform|OpenTofu) v(\d+\.\d+\.\d+)", re.MULTILINE)
 _HINTS = {
     "No value for required variable": "A variable has no value. Give the job's -var and -var-file after --.",
@@ -53,6 +54,15 @@ class PlanRun(Struct, kw_only=True):
     errors: str
     plan: Plan | None
     """A plan that failed still has the changes that core got to."""
+
+
+def _plan_run(planned: "subprocess.CompletedProcess[bytes]", plan: Plan | None) -> PlanRun:
+    return PlanRun(
+        succeeded=planned.returncode == 0 and plan is not None,
+        output=planned.stdout.decode(errors="replace"),
+        errors=planned.stderr.decode(errors="replace"),
+        plan=plan,
+    )
 
 
 class Core:
@@ -111,8 +121,7 @@ class Core:
         environ = self._use_copy(state) if state else {}
         (self.shadow / IMPORTS_FILE).write_text(imports, encoding="utf-8")
         try:
-            options = ["-lock=false", "-input=false", "-no-color", f"-out={self._plan.path}"]
-            planned = self._run("plan", *self.flags, *options, **environ)
+            planned = self._run("plan", *self.flags, *_PLAN_OPTIONS, f"-out={self._plan.path}", **environ)
             shown = self._run("show", "-json", self._plan.path, **environ) if self._plan.read() else None
         finally:
             for name in _OWN_FILES:
@@ -121,17 +130,21 @@ class Core:
             plan = msgspec.json.decode(shown.stdout if shown else b"", type=Plan)
         except BAD_JSON:
             plan = None
-        return PlanRun(
-            succeeded=planned.returncode == 0 and plan is not None,
-            output=planned.stdout.decode(errors="replace"),
-            errors=planned.stderr.decode(errors="replace"),
-            plan=plan,
-        )
+        return _plan_run(planned, plan)
 
     def query(self, lists: str) -> list[bytes]:
         """Returns the lines of JSON that it printed, even if one of the lists failed."""
         (self.shadow / _QUERY_FILE).write_text(lists, encoding="utf-8")
         return self._run("query", "-json", *variable_flags(self.flags)).stdout.splitlines()
+
+    def read_data(self, blocks: str, addresses: Collection[str]) -> PlanRun:
+        """Reads these data sources, and plans nothing else."""
+        targets = [f"-target={address}" for address in addresses]
+        (self.shadow / IMPORTS_FILE).write_text(blocks, encoding="utf-8")
+        try:
+            return _plan_run(self._run("plan", *variable_flags(self.flags), *targets, *_PLAN_OPTIONS), None)
+        finally:
+            (self.shadow / IMPORTS_FILE).unlink()
 
     def failure(self, command: str, errors: str) -> UserError:
         hint = next((hint for words, hint in _HINTS.items() if re.search(words, errors)), None)

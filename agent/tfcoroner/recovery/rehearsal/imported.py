@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tfcoroner.recovery.rehearsal.listing import contradicts
 from tfcoroner.recovery.rehearsal.plan import (
     Plan,
     PlannedChange,
@@ -70,6 +71,8 @@ def import_problem(
     } - planned.unknown
     if differing & (_NAMING | schema.identity.keys()):
         return Problem.OTHER_OBJECT
+    if search.attempt.source == "looked_up" and contradicts(planned):
+        return Problem.UNSEARCHED
     if search.lives_only_in_state:
         is_needless = planned.deletes and not planned.unknown.intersection(planned.forcing)
         is_used = reading.passes_on(search.address, planned.unknown)

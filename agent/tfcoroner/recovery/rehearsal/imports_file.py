@@ -9,7 +9,7 @@ from tfcoroner.model.rehearsal import ImportBlock, ImportTarget
 from tfcoroner.recovery.blocks import block_lines, is_address
 
 USUAL_NAME = "recovered.tf"
-FOUND_MARK = "# UNCONFIRMED: delete this line once you know that the dead run made this object."
+FOUND_MARK = "# UNCONFIRMED: found, not printed. Delete this line once you know that the dead run made it."
 _HEADING = (
     "# Resources that a dead run created. `tfcoroner recover --check` has tried each block that is not\n"
     "# commented out. Delete this file once an apply has gone through."

@@ -15,7 +15,7 @@ from tfcoroner.recovery.rehearsal.plan import PlannedChange, ResourceBlock, Valu
 from tfcoroner.recovery.rehearsal.schema import TypeSchema
 
 MAX_LISTED = 5000
-_ROOT_PROVIDER = re.compile(r"[\w-]+(?:\.[\w-]+)?")
+ROOT_PROVIDER = re.compile(r"[\w-]+(?:\.[\w-]+)?")
 
 
 class ListRequest(NamedTuple):
@@ -47,7 +47,7 @@ class _Line(Struct):
 
 def list_request(planned: PlannedChange, block: ResourceBlock, schema: TypeSchema) -> ListRequest | None:
     """Returns None for a type that cannot be listed, or not with what the plan knows."""
-    if schema.list_arguments is None or not _ROOT_PROVIDER.fullmatch(block.provider_config_key):
+    if schema.list_arguments is None or not ROOT_PROVIDER.fullmatch(block.provider_config_key):
         return None
     texts = {name: value for name, value in planned.arguments.items() if isinstance(value, str)}
     arguments = []
@@ -122,6 +122,14 @@ def cannot_be(planned: PlannedChange, schema: TypeSchema, listed: ListedObject) 
         _is_plain_text(value) and listed.resource_object.get(name) not in (None, "", value)
         for name, value in planned.arguments.items()
         if name == "name" or (name in schema.attributes and schema.attributes[name].required)
+    )
+
+
+def contradicts(planned: PlannedChange) -> bool:
+    """Returns whether an imported object has another text than the configuration gives it."""
+    return any(
+        _is_plain_text(value) and planned.existing.get(name) not in (None, "", value)
+        for name, value in planned.arguments.items()
     )
 
 

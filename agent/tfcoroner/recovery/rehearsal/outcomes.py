@@ -12,10 +12,12 @@ from tfcoroner.recovery.rehearsal.consequences import Consequences
 from tfcoroner.recovery.rehearsal.imported import PlanReading
 from tfcoroner.recovery.rehearsal.plan import PlannedChange
 from tfcoroner.recovery.rehearsal.rounds import Rounds
-from tfcoroner.recovery.rehearsal.search import Problem, Search, lives_only_in_state
+from tfcoroner.recovery.rehearsal.search import Problem, Search
+from tfcoroner.recovery.resource_types import is_in_a_cloud
 
 _Result = tuple[Outcome, str]
 _SAVED: _Result = ("saved", "The state has it.")
+_TO_LOOK_FOR = (Problem.UNSEARCHED, Problem.SEVERAL, Problem.REFUSED, Problem.TAKEN, Problem.OLD_CORE)
 _HOW_IMPORTED = {
     "printed": "It imports by its printed ID.",
     "given": "It imports by the block that was in the file.",
@@ -55,7 +57,7 @@ class Outcomes:
         planned = self._reading.changes.get(change.address)
         if change.id and planned and planned.existing.get("id") == change.id:
             return _SAVED
-        if lives_only_in_state(resource_type(change.address)):
+        if not is_in_a_cloud(resource_type(change.address)):
             return "saved", "A later run made it again, and it exists only in a state."
         return "by_hand", "A later run made this address again. If the first object still exists, delete it."
 
@@ -97,7 +99,7 @@ class Outcomes:
         if problem.outcome == "remade":
             first = "" if search.lives_only_in_state else " The first one stays, and must be deleted by hand."
             return "remade", f"{problem.text} The next apply makes it again.{first}"
-        if problem.outcome == "by_hand" and not search.is_finished:
+        if problem in _TO_LOOK_FOR and not search.is_finished:
             since = f"after {search.change.began}" if search.change.began else "during the run"
             by = f" and by {self._until}" if self._until else ""
             return "by_hand", f"{problem.text} Look for one that was created {since}{by}."

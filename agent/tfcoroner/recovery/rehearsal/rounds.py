@@ -5,17 +5,17 @@ once its parent is imported, so parents settle first. The last plan has exactly 
 """
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import count
 
+from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.model.rehearsal import ImportTarget
-from tfcoroner.recovery.rehearsal import listing
 from tfcoroner.recovery.rehearsal.blame import PlanError, blame, imports_text, plan_errors
 from tfcoroner.recovery.rehearsal.candidates import Candidate, candidates
 from tfcoroner.recovery.rehearsal.core import Core, PlanRun
 from tfcoroner.recovery.rehearsal.dependencies import Dependencies
+from tfcoroner.recovery.rehearsal.discovery import Discovery, Wanted
 from tfcoroner.recovery.rehearsal.imported import PlanReading, import_problem, lost_attributes
 from tfcoroner.recovery.rehearsal.plan import Plan, PlannedChange, ResourceBlock, block_address
 from tfcoroner.recovery.rehearsal.schema import Schemas
@@ -23,7 +23,7 @@ from tfcoroner.recovery.rehearsal.search import Problem, Search
 from tfcoroner.recovery.rehearsal.state import State
 
 MAX_TRIES = 5
-"""For one object, apart from a match that `query` finds."""
+"""For one object, apart from a match that `discovery.py` finds."""
 _MAY_BE_WRONG_ID = (Problem.OTHER_OBJECT, Problem.TAKEN)
 
 
@@ -41,7 +41,7 @@ class Rounds:
         self.searches = {search.address: search for search in searches}
         self._blocks: dict[str, ResourceBlock] = {}
         self._numbers = count(1)
-        self._lists: dict[listing.ListRequest, list[listing.ListedObject] | None] = {}
+        self._discovery = Discovery(core, progress)
         self._too_early: dict[str, tuple[Candidate, int]] = {}
         """Imports that broke a plan, each with the number of imports that worked at the time."""
 
@@ -64,6 +64,8 @@ class Rounds:
             self._learn(run, trying)
             self._choose_attempts()
             if self._targets(self._trying()) != before:
+                if run.succeeded and run.plan:
+                    self._discover(PlanReading(run.plan), is_early=True)
                 continue
             if not (run.succeeded and run.plan):
                 self._find_culprit(run, trying)
@@ -185,33 +187,22 @@ class Rounds:
                 self.searches[address].try_next(candidate)
                 self._too_early[address] = candidate, len(self.searches)
         if self._targets(self._trying()) == before:
-            self._look_in_lists(reading)
+            self._discover(reading, is_early=False)
         return self._targets(self._trying()) != before
 
-    def _look_in_lists(self, reading: PlanReading) -> None:
-        requests = {}
+    def _discover(self, reading: PlanReading, *, is_early: bool) -> None:
+        """Early on, it leaves out those to which the next plan can still bring an argument or a rival."""
+        planned_imports = {address for address, one in reading.changes.items() if one.imports}
+        pending = {resource_type(one.address) for one in self._trying() if one.address not in planned_imports}
+        wanted = []
         for search in self.searches.values():
-            planned = reading.changes.get(search.address)
-            is_listed = any(one.source == "listed" for one in search.tried.values())
-            if search.wants_attempt and planned and not search.printed and not is_listed:
-                requests[search] = listing.list_request(planned, self.block(search), self.schemas.of(planned))
-        if new := [one for one in dict.fromkeys(requests.values()) if one and one not in self._lists]:
-            self._progress("Looking for objects whose IDs were never printed.")
-            whole = listing.whole_lists(new, self._core.query(listing.query_text(new)))
-            self._lists |= {request: whole.get(request) for request in new}
-        fits: defaultdict[Search, list[ImportTarget]] = defaultdict(list)
-        for search, request in requests.items():
-            # An empty list proves nothing: a provider may not see all that exists.
-            if request and (listed := self._lists[request]):
-                planned = reading.changes[search.address]
-                free = listing.unclaimed(listed, reading.objects[planned.type])
-                fits[search] += [one.target for one in free if listing.matches(planned, one)]
-                schema = self.schemas.of(planned)
-                if not search.is_finished and all(listing.cannot_be(planned, schema, one) for one in free):
-                    search.close(Problem.ABSENT)
-        claims = Counter(target for targets in fits.values() for target in targets)
-        for search, targets in fits.items():
-            if len(targets) == 1 and claims[targets[0]] == 1:
-                search.try_next(Candidate(targets[0], "listed"))
-            elif targets:
-                search.reject(Problem.SEVERAL)
+            planned, block = reading.changes.get(search.address), self.block(search)
+            was_found = any(one.source in ("listed", "looked_up") for one in search.tried.values())
+            if not (search.wants_attempt and planned) or search.printed or search.lives_only_in_state:
+                continue
+            if was_found or (
+                is_early and (planned.type in pending or planned.unknown & block.expressions.keys())
+            ):
+                continue
+            wanted.append(Wanted(search, planned, block, self.schemas.of(planned)))
+        self._discovery.look_for(wanted, reading)

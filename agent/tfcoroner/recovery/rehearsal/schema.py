@@ -7,13 +7,24 @@ from tfcoroner.recovery.rehearsal.plan import PlannedChange
 
 class Attribute(Struct, gc=False):
     required: bool = False
+    optional: bool = False
     computed: bool = False
     sensitive: bool = False
     required_for_import: bool = False
 
 
+class NestedBlock(Struct, gc=False):
+    min_items: int = 0
+
+
 class Attributes(Struct):
     attributes: dict[str, Attribute] = {}
+    block_types: dict[str, NestedBlock] = {}
+
+    @property
+    def required(self) -> set[str]:
+        blocks = {name for name, one in self.block_types.items() if one.min_items}
+        return blocks | {name for name, one in self.attributes.items() if one.required}
 
 
 class BlockSchema(Struct):
@@ -22,6 +33,7 @@ class BlockSchema(Struct):
 
 class ProviderSchema(Struct):
     resource_schemas: dict[str, BlockSchema] = {}
+    data_source_schemas: dict[str, BlockSchema] = {}
     resource_identity_schemas: dict[str, Attributes] = {}
     list_resource_schemas: dict[str, BlockSchema] = {}
 
@@ -32,6 +44,8 @@ class TypeSchema(Struct, kw_only=True):
     """It is empty where the core or the type has no identities."""
     list_arguments: dict[str, Attribute] | None
     """It is None where the type cannot be listed."""
+    data_source: Attributes | None
+    """The data source of the same name, if there is one."""
 
     @property
     def secrets(self) -> list[str]:
@@ -48,8 +62,10 @@ class Schemas(Struct):
             planned.provider_name.partition(".")[0], ProviderSchema()
         )
         listing = provider.list_resource_schemas.get(planned.type)
+        data_source = provider.data_source_schemas.get(planned.type)
         return TypeSchema(
             attributes=provider.resource_schemas.get(planned.type, BlockSchema()).block.attributes,
             identity=provider.resource_identity_schemas.get(planned.type, Attributes()).attributes,
             list_arguments=listing.block.attributes if listing else None,
+            data_source=data_source.block if data_source else None,
         )

@@ -9,11 +9,8 @@ from tfcoroner.recovery.blocks import is_address
 from tfcoroner.recovery.rehearsal.candidates import Candidate
 from tfcoroner.recovery.rehearsal.plan import PlannedChange
 from tfcoroner.recovery.rehearsal.state import StoredObject
+from tfcoroner.recovery.resource_types import is_in_a_cloud
 from tfcoroner.redaction.spans import MARKER_START
-
-
-def lives_only_in_state(kind: str | None) -> bool:
-    return (kind or "").startswith(("random_", "time_", "tls_", "null_", "terraform_", "local_"))
 
 
 class Problem(Enum):
@@ -52,7 +49,8 @@ class Problem(Enum):
     )
     FOUND_BUT_REPLACED = (
         "by_hand",
-        "An object fits, but the plan would replace it, and nothing proves that the dead run made it.",
+        "An object fits, but the plan would replace it after an import, and nothing proves that the dead run"
+        " made it. Its block names it.",
     )
     SEVERAL = "by_hand", "More than one match is possible among the objects that the state lacks."
     UNSEARCHED = "by_hand", "Its ID is not known, and no search could find it or rule it out."
@@ -84,7 +82,7 @@ class Search:
         self.address = change.address
         self.printed = change.id if change.id and _is_readable(change.id) else None
         self.is_finished = change.status == "finished"
-        self.lives_only_in_state = lives_only_in_state(resource_type(self.address))
+        self.lives_only_in_state = not is_in_a_cloud(resource_type(self.address))
         self.attempt: Candidate | None = None
         """What the next plan tries, or has found to work."""
         self.tried: dict[ImportTarget, Candidate] = {}
