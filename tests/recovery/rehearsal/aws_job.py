@@ -44,8 +44,15 @@ class AwsJob(Pipeline):
         self.start(f"{self.tool} {APPLY} -parallelism=30 {self.variables}")
         self.wait_until(lambda _: len(self.proxy.waiting) >= len(actions))
 
-    def check(self):
+    def kill_core(self):
+        self.cores()[-1].kill()
         self.wait()
+        self.close()
+
+    def plan(self):
+        return self.output(f"{self.tool} plan -lock=false -no-color {self.variables}")
+
+    def check(self):
         self.proxy.withheld, self.proxy.actions = set(), []
         source = f"--log {self.log_path} -- {self.tool} {self.variables}"
         result = self.shell(f"tfcoroner recover --check --json --imports recovered.tf {source}")

@@ -177,3 +177,22 @@ def test_terragrunt_gives_its_inputs(module, source):
     assert module.backend.state is None
     module.follow(result)
     assert module.stored_ids() == {"a": printed}
+
+
+@full
+def test_a_destroy_that_the_dead_run_had_planned_but_not_begun_is_safe(module):
+    module.set_up(KEPT + 'resource "random_uuid" "old" {}').core(
+        "apply -auto-approve -target=random_uuid.old"
+    )
+    planned = module.set_up(KEPT).core("plan -no-color").partition("\nNote: ")[0]
+    module.died(planned + created("random_uuid.kept", UUIDS[0]))
+    check = module.check()["check"]
+    assert (check["destroys"], check["safe_to_apply"]) == (["random_uuid.old"], True)
+
+
+@full
+def test_commands_for_an_old_core_never_break_its_plan(module):
+    module.set_up(KEPT, toolchain.terraform("0.13.7")).died(created("random_uuid.kept", UUIDS[0]))
+    assert module.check()["outcomes"] == {"random_uuid.kept": "by_hand"}
+    assert UUIDS[0] in module.imports
+    assert "1 to add" in module.core("plan -no-color")
