@@ -35,6 +35,14 @@ def with_ids_from_logs(
     return list(map(completed, stored))
 
 
+def unseen_changes(
+    stored: Sequence[ResourceChange], runs: Sequence[Sequence[ResourceChange]]
+) -> list[ResourceChange]:
+    """Returns the changes that only the log has. Of several runs, any might be the incident's."""
+    known = {(change.address, change.action) for change in stored}
+    return [one for one in runs[0] if (one.address, one.action) not in known] if len(runs) == 1 else []
+
+
 def _ids(changes: Sequence[ResourceChange]) -> _Ids:
     ids: _Ids = defaultdict(set)
     for change in changes:

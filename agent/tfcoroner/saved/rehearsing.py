@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tfcoroner.model.recovery import FullRecovery
+from tfcoroner.errors import UserError
 from tfcoroner.model.rehearsal import Rehearsal
 from tfcoroner.outlets.imports import render_imports
 from tfcoroner.outlets.imports_output import check_writable, existing_text, refuse_to_overwrite
 from tfcoroner.recovery.rehearsal.arguments import JobCommand
 from tfcoroner.recovery.rehearsal.check import Request, rehearse
 from tfcoroner.recovery.rehearsal.imports_file import USUAL_NAME, chosen_imports, render_blocks
+from tfcoroner.saved.recoveries import RunRecovery
 from tfcoroner.settings import expand_home
 
 
@@ -25,12 +26,17 @@ class CheckedRecovery(NamedTuple):
 
 
 def check_recovery(
-    recovery: FullRecovery,
+    run: RunRecovery,
     words: Sequence[str],
     output: str | None,
     progress: Callable[[str], None],
 ) -> CheckedRecovery:
     """`words` is the job's command, and `output` is the value of --imports."""
+    earlier_death = next((notice.incident for notice in run.notices if notice.incident), None)
+    if earlier_death and not run.recovery.changes:
+        raise UserError(f"This log is of a later run. Check the death behind it: {earlier_death}.")
+    place = replace(run.recovery.place, tool=run.recovery.place.tool or run.tool)
+    recovery = replace(run.recovery, changes=run.printed or run.recovery.changes, place=place)
     job = JobCommand.parse(words)
     file = None if output == "-" else output
     earlier_name = file or str(Path(job.folder, USUAL_NAME))

@@ -1,15 +1,12 @@
 """Finds the recovery that `recover` prints: in an incident, in a bundle, or from saved logs."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tfcoroner.cli.own_secrets import redactor_for_saved_logs
-from tfcoroner.cli.stored import open_reader
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.errors import UserError
 from tfcoroner.findings import obstacle_met
@@ -25,6 +22,7 @@ from tfcoroner.recovery.steps import recovery
 from tfcoroner.redaction.changes import redact_addresses, redact_changes
 from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.saved.inputs import listed, log_source, read_saved
+from tfcoroner.saved.recovery_ids import unseen_changes, with_ids_from_logs
 from tfcoroner.saved.verdict import detect_in
 
 if TYPE_CHECKING:
@@ -47,17 +45,10 @@ class RunRecovery(Struct, kw_only=True):
 
 
 class Incidents(NamedTuple):
-    """Where they are, as the command line says it."""
+    """Where they are, as the command line says it. `source` takes an incident's ID."""
 
-    config: Path | None
-    state_dir: str | None
-    remote: bool
-
-    def open(self) -> "StoreReader | FleetReader":
-        return open_reader(self.config, self.state_dir, remote=self.remote)
-
-    def source(self, incident_id: str) -> RecoverySource:
-        return RecoverySource.in_store(incident_id, self.config, self.state_dir, remote=self.remote)
+    open: "Callable[[], StoreReader | FleetReader]"
+    source: Callable[[str], RecoverySource]
 
 
 def from_incident(incidents: Incidents, prefix: str | None = None) -> RunRecovery:
@@ -71,7 +62,9 @@ def from_incident(incidents: Incidents, prefix: str | None = None) -> RunRecover
     return run
 
 
-def from_saved(files: Sequence[str], unit: str | None, incidents: Incidents) -> list[RunRecovery]:
+def from_saved(
+    files: Sequence[str], unit: str | None, incidents: Incidents, redactor: Redactor
+) -> list[RunRecovery]:
     """Returns one for each state that needs a person, and for each of Terragrunt's units that failed."""
     saved, source = read_saved(files), RecoverySource(log_source(files))
     if saved.incident and saved.incident.recovery and not (saved.logs or saved.jobs):
@@ -87,7 +80,29 @@ def from_saved(files: Sequence[str], unit: str | None, incidents: Incidents) -> 
     if unit and not (runs := [found for found in runs if found.unit == unit]):
         known = f"These did: {listed(names)}." if names else "They name none that did."
         raise UserError(f"The logs do not show that a unit {unit} failed. {known}")
-    return [_of_logs(found, source, incidents) for found in runs]
+    return [_of_logs(found, source, incidents, redactor) for found in runs]
+
+
+def with_logs(run: RunRecovery, logged: Sequence[RunRecovery], redactor: Redactor) -> RunRecovery:
+    """Adds to an incident's recovery the IDs that it does not keep, and the changes that it did not see."""
+    stored, printed = run.recovery, [one.printed or [] for one in logged]
+    changes = with_ids_from_logs(stored.changes, printed)
+    unseen = unseen_changes(changes, printed) if stored.gaps else []
+    unfinished = sum(change.status == "unfinished" for change in unseen)
+    counts = ChangeCounts(
+        finished=stored.counts.finished + len(unseen) - unfinished,
+        unfinished=stored.counts.unfinished + unfinished,
+    )
+    changes += unseen
+    joined = replace(stored, changes=redact_changes(redactor, changes), counts=counts)
+    return replace(run, recovery=joined, printed=changes)
+
+
+def only(runs: Sequence[RunRecovery]) -> RunRecovery:
+    if len(runs) > 1:
+        units = listed([run.unit for run in runs if run.unit])
+        raise UserError(f"Each unit has a state of its own. Choose one with --unit: {units}.")
+    return runs[0]
 
 
 def _name_of_state(found: Detection) -> str:
@@ -119,8 +134,9 @@ def _of_incident(incident: Incident, stored: FullRecovery, source: RecoverySourc
     )
 
 
-def _of_logs(found: Detection, source: RecoverySource, incidents: Incidents) -> RunRecovery:
-    redactor = redactor_for_saved_logs()
+def _of_logs(
+    found: Detection, source: RecoverySource, incidents: Incidents, redactor: Redactor
+) -> RunRecovery:
     left = found.aftermath
     whole = redactor.struct(recovery(left)).with_changes(redact_changes(redactor, left.changes))
     whole.planned_destroys = redact_addresses(redactor, left.planned_destroys)
