@@ -2,9 +2,9 @@
 
 import pytest
 
+from tfcoroner.cli.own_secrets import own_redactor
 from tfcoroner.errors import UserError
 from tfcoroner.model.recovery import ChangeCounts, FullRecovery, ResourceChange
-from tfcoroner.redaction.redactor import Redactor
 from tfcoroner.saved.recoveries import RunRecovery, with_logs
 
 
@@ -22,7 +22,7 @@ def run(*changes, gaps=()):
 
 
 def joined(incident, *logged):
-    recovery = with_logs(incident, logged, Redactor()).recovery
+    recovery = with_logs(incident, logged, own_redactor([])).recovery
     assert recovery.counts.total == len(recovery.changes)
     return [change.id for change in recovery.changes]
 
