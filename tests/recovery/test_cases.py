@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from tfcoroner.cli import main
+from tfcoroner.logs.outline.outliner import outline
 from tfcoroner.logs.syntax.lines import Blocks
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "recovery-cases"
@@ -88,3 +89,29 @@ def test_lines_that_gitlab_split_are_whole_wherever_a_read_ends():
         assert (
             "".join(Blocks([log[:cut], log[cut:]])) == f"{stamp} 01O abc\n\n\n{stamp} 01E+d\n{stamp} 01O e\n"
         )
+
+
+@pytest.mark.parametrize(
+    ("error", "retry"),
+    [
+        ("creating pot: unexpected EOF", "unsafe"),
+        ("context canceled", "unsafe"),
+        ('Post "https://api.example/pots": read tcp: connection reset by peer', "unsafe"),
+        ("http2: server sent GOAWAY and closed the connection; LastStreamID=1", "unsafe"),
+        ("creating pot: rpc error: code = DeadlineExceeded desc = too slow", "unsafe"),
+        ("creating pot: 504 Gateway Timeout", "unsafe"),
+        ("googleapi: Error 500: Internal error encountered., backendError", "unsafe"),
+        ("creating pot: StatusCode: 500, api error InsufficientInstanceCapacity: none is left", "safe"),
+        ("creating pot: StatusCode: 400, api error MalformedPolicy: unexpected EOF", "safe"),
+        ("creating pot: 403 Forbidden", "safe"),
+    ],
+)
+def test_a_failed_create_is_unfinished_unless_it_was_refused(tfcoroner, tmp_path, error, retry):
+    (log := tmp_path / "job.log").write_text(
+        "Plan: 1 to add, 0 to change, 0 to destroy.\nkiln_pot.a: Creating...\n\n"
+        f'Error: {error}\n\n  with kiln_pot.a,\n  on main.tf line 1, in resource "kiln_pot" "a":\n\n'
+    )
+    (outlined := tmp_path / "outline.log").write_text("".join(outline([log.read_text()])))
+    for file in log, outlined:
+        got = json.loads(tfcoroner("recover", "--json", "--log", str(file)))
+        assert (got["retry"], got["counts"]["unfinished"]) == (retry, retry == "unsafe")

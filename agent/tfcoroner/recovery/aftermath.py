@@ -14,7 +14,7 @@ from tfcoroner.recovery.proof import RunProof
 from tfcoroner.recovery.resource_types import is_in_a_cloud
 
 # After an error of these kinds, the cloud may have carried the request out all the same.
-_NO_REPLY = ("network", "no_answer", "wait_timeout")
+_NO_REPLY = ("network", "no_answer", "lost_reply", "wait_timeout")
 _ACTIONS: dict[str, tuple[Action, ...]] = {
     "create": ("create",),
     "update": ("update",),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tfcoroner.logs.errors import core, provider
 from tfcoroner.logs.errors.diagnostic import MAX_BODY, Diagnostic
 from tfcoroner.logs.errors.distinct import count_error
-from tfcoroner.logs.errors.replies import says_it_exists
+from tfcoroner.logs.errors.replies import leaves_the_outcome_open, says_it_exists
 from tfcoroner.logs.errors.rules import Meaning, anywhere, first_that_fits
 from tfcoroner.logs.errors.speakers import Voice, who_spoke
 from tfcoroner.logs.facts import MAX_ITEMS, Problem, RunFacts, Work
@@ -94,6 +94,9 @@ def read_error(diagnostic: Diagnostic, in_flight: Mapping[str, Work], *, in_full
         )
     else:
         _read_providers(problem, diagnostic, summary, text, in_call)
+        is_unexplained = problem.kind is None and problem.cause in ("cloud_api_error", "unknown")
+        if is_unexplained and problem.address and leaves_the_outcome_open(text):
+            problem.kind = "lost_reply"
     may_be_cores = voice.speaker in ("core", None) and problem.cause in ("config_error", "unknown")
     if may_be_cores and "a bug in " in text and compiled(_CORES_OWN_BUG).search(text):
         _take(problem, Meaning("unknown", "core_bug"))

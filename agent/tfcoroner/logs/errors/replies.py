@@ -49,6 +49,12 @@ _EXISTS = (
     r"already ?(?:exist|owned|taken)|alreadyinuse|existsexception|(?:is|been) taken|cannot re-use a name"
     r"|duplicate(?:\w*[:\"]| key value| entry| name)|name\b.{0,100}already in use"
 )
+# How Go and the SDKs say that a request was sent, and that its reply never came.
+_CUT_OFF = (
+    r"context cancell?ed|request cancell?ed|unexpected EOF|(?:^|: )EOF\b|GOAWAY|stream error: |broken pipe"
+    r"|connection (?:reset|(?:was )?(?:closed|lost|aborted))|closed (?:the |idle |network )?connection"
+    r"|[Dd]eadline ?[Ee]xceeded|[Tt]imed out|i/o timeout|Client\.Timeout|code = (?:Canceled|Unavailable)"
+)
 # Plain words are quick to find in a flood of errors.
 _MAY_EXIST = ("already", "exists", "taken", "re-use", "duplicate")
 # `creating EC2 Instance (i-123): ...`
@@ -88,6 +94,18 @@ def refusal(text: str, answer: Answer) -> Meaning:
     attempt_end = text.find(": ", 0, answer.start) if compiled(ATTEMPT).match(text) else -1
     kind = "duplicate" if says_it_exists(text[attempt_end + 1 :]) else None
     return Meaning("cloud_api_error", kind, answer.is_plain, answer.code or answer.status)
+
+
+def leaves_the_outcome_open(text: str) -> bool:
+    """Returns whether the cloud may have carried the request out, although the call failed.
+
+    Only the service's own refusal rules that out. A gateway's error, or a fault inside the service, does not.
+    """
+    answer = find_answer(text)
+    if answer is None or answer.status is None:
+        return bool(compiled(_CUT_OFF).search(text))
+    is_internal = answer.status == "500" and (answer.code or "Internal").startswith("Internal")
+    return is_internal or answer.status in ("499", "502", "504", "520", "524")
 
 
 def holds_a_reply(text: str) -> bool:
