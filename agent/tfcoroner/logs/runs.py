@@ -85,6 +85,11 @@ class Lane:
         """Whether core has printed the run's last line of success."""
         return "closing" in self.facts.stages and self.facts.progress.success is not None
 
+    @property
+    def is_in_json(self) -> bool:
+        """Whether the current run began with the first record of `-json`."""
+        return "-json" in self._headings
+
     def enter(self, stage: Stage, evidence: Evidence, heading: str | None = None) -> None:
         """Notes a line of that stage, which may begin the next run. A run prints each `heading` once."""
         if heading in self._headings or self._is_past(stage):

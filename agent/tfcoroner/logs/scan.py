@@ -270,7 +270,7 @@ class Scanner:
             self._read_wrapped(said, line, depth + 1)
         else:
             lane = stream.lane
-            if depth == 0 and lane.stage == "totals" and "start" in lane.facts.stages and is_at_work(text):
+            if depth == 0 and lane.stage == "totals" and lane.is_in_json and is_at_work(text):
                 # A plan in -json has no closing line, so only the change of form shows the next run.
                 lane.next_run()
             reading = stream.output.feed(line, evidence, self._number)
