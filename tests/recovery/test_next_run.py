@@ -96,9 +96,16 @@ def test_a_state_that_was_not_saved_is_reported_and_pushed(pipeline, backend):
     assert "is lost with the runner" in said
     assert [one["cause"] for one in pipeline.incidents()] == ["state_not_saved"]
     backend.is_read_only = False
-    pipeline.checkout /= "net"
-    pipeline.follow("--log ../job.log")
-    assert "No changes." in pipeline.output("terraform plan")
+
+    keep, restore = re.findall(
+        r"```sh\n(.*?)```", MANUAL.with_name("errored-state.md").read_text(), re.DOTALL
+    )
+    assert pipeline.shell(keep).returncode != 0, "with no passphrase"
+    pipeline.env["STATE_PASSPHRASE"] = "testing"
+    pipeline.output(f"{keep}rm net/errored.tfstate")
+    assert b"random_uuid" not in (pipeline.checkout / "errored-state.enc").read_bytes()
+    pipeline.output(f"set -e\n{restore}")
+    assert "No changes." in pipeline.core("net", "plan")
 
 
 @pytest.mark.parametrize("then", ["apply", pytest.param("validate", marks=pytest.mark.full)])
