@@ -126,6 +126,27 @@ def test_the_guard_is_suggested_only_if_it_would_have_helped(start, number, sugg
     assert " ".join(job.stdout.read().split()).count("tfcoroner run --guard") == suggestions
 
 
+def test_the_guard_is_suggested_when_the_sigkill_finds_core_still_waiting(start, tmp_path):
+    job = start("directly")
+    freeze(job.provider)
+    os.killpg(job.pid, signal.SIGINT)
+    assert any("Interrupt received" in line for line in job.stdout)
+    os.killpg(job.pid, signal.SIGKILL)
+    job.stdout.read()
+    incident, _ = incident_and_changes(tmp_path)
+    assert "still running" not in incident["summary"]
+    assert sum("tfcoroner run --guard" in step for step in incident["advice"]) == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--guard",)])
+def test_a_cancelled_command_that_ran_no_terraform_gives_no_incident(wrapper, options):
+    command = [*wrapper[:-1], *options, "--", "sh", "-c", "echo ready; exec sleep 600"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
+        job.stdout.readline()
+        job.terminate()
+        assert (job.stdout.read(), job.wait()) == (b"", -signal.SIGTERM)
+
+
 class Terminal:
     def __init__(self, folder, env):
         self._folder, self._env = folder, env
