@@ -15,6 +15,7 @@ RECIPES = Path(__file__).parents[3] / "docs" / "contributing" / "extending.md"
 
 
 def forget_lists():
+    core_list.find_heading.cache_clear()
     core_list._headings.cache_clear()
     core_list._digests.cache_clear()
 
