@@ -115,3 +115,17 @@ def test_a_failed_create_is_unfinished_unless_it_was_refused(tfcoroner, tmp_path
     for file in log, outlined:
         got = json.loads(tfcoroner("recover", "--json", "--log", str(file)))
         assert (got["retry"], got["counts"]["unfinished"]) == (retry, retry == "unsafe")
+
+
+@pytest.mark.parametrize("first_try", ["", "kiln_pot.a: Refreshing state... [id=p-1]\n"])
+@pytest.mark.parametrize("last_line", ["", "kiln_pot.a: Creation complete after 0s [id=p-2]\n"])
+@pytest.mark.parametrize("plan", ["", "Terraform will perform the following actions:\n"])
+def test_an_error_does_not_prove_the_end_of_changes_that_follow_it(
+    tfcoroner, tmp_path, first_try, plan, last_line
+):
+    error = 'Error: 403 Forbidden\n\n  with kiln_pot.a,\n  on main.tf line 1, in resource "kiln_pot" "a":\n\n'
+    (log := tmp_path / "job.log").write_text(
+        f"{first_try}{error}{first_try}{plan}kiln_pot.a: Creating...\n{last_line}"
+    )
+    got = json.loads(tfcoroner("recover", "--json", "--log", str(log)))
+    assert (got["retry"], [one["address"] for one in got["changes"]]) == ("unsafe", ["kiln_pot.a"])

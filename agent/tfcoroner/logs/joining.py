@@ -100,6 +100,9 @@ def _continues(earlier: RunFacts, part: RunFacts) -> bool:
     # Standard error can overtake standard output.
     if run.has_end or not is_in_order or any(error.cause in BEFORE_ANY_WORK for error in errors):
         return False
+    if "plan" in part.stages and "refresh" in earlier.stages:
+        # An error between a refresh and a plan is far likelier to have ended a first try.
+        return False
     if not part.progress.in_flight or any(error.address in part.progress.in_flight for error in errors):
         return bool(errors)
     return earlier.errors.collateral_count > 0 and not Account([earlier]).shows_work

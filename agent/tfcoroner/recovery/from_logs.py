@@ -54,11 +54,23 @@ def end_by_logs(account: Account, command: CommandLine, loss: Loss | None) -> En
         return "unseen"
     speakers = (one.speaker not in (None, "wrapper") or not one.bare for one in account.problems)
     if account.losses or any(speakers):
-        return "orderly"
+        return "unseen" if _may_have_gone_on(account) else "orderly"
     # An apply goes on after its plan.
     if account.success and ("closing" in account.stages or not command.changes_resources):
         return "orderly"
     return "died" if account.interrupts and account.activity else "unseen"
+
+
+def _may_have_gone_on(account: Account) -> bool:
+    """Whether changes follow the last error, and no exit status follows them.
+
+    Standard error may have overtaken standard output. But a retry that was killed looks just the same.
+    """
+    errors = [one.evidence[0] for one in account.problems if one.evidence]
+    last = max((one.line or 0 for one in errors if one.file == account.file), default=None)
+    changes = (part.stages.get("change") for part in account.parts if part.file == account.file)
+    has_exited = account.success or any(not fatal_signal(ending) for ending in account.endings)
+    return last is not None and not has_exited and any((one.line or 0) > last for one in changes if one)
 
 
 def _command_of(account: Account) -> CommandLine:
