@@ -61,7 +61,7 @@ def warnings(findings: Findings) -> Iterator[str]:
         yield f"The secret of {some(secrets)} is lost."
     yield from _unintended_destroys(findings)
     if twice := findings.made_twice:
-        yield f"The plan makes {some(twice)} a second time, and leaves the first outside the state."
+        yield f"The plan makes {some(twice)} a second time, which can leave the first outside the state."
     if found := findings.found:
         yield f"The plan imports {some(found)}, which the dead run may not have made."
     if stale := [search.address for search in findings.stale]:
@@ -143,7 +143,7 @@ def steps(
     text += f" {JOB_FLAGS} stands for your -var flags." * (JOB_FLAGS in words)
     yield Step(text=text, command=core("apply", *words))
     if twice := findings.made_twice:
-        yield Step(text=f"Once nothing uses it, delete the first {some(twice)} by hand.")
+        yield Step(text=f"If there are now two of {some(twice)}, delete the first once nothing uses it.")
     if findings.outcomes.lost_secrets:
         yield Step(text="Rotate each lost secret, in the places that its reason names.")
     if has_blocks:

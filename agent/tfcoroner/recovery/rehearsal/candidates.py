@@ -61,7 +61,7 @@ def _identity(printed: str | None, planned: PlannedChange, schema: TypeSchema) -
     missing = [
         name for name, one in schema.identity.items() if one.required_for_import and name not in values
     ]
-    if printed and len(missing) == 1:
+    if printed and len(missing) == 1 and (printed.isdigit() or schema.identity[missing[0]].type != "number"):
         values[missing[0]] = printed
     elif missing or not values:
         return None

@@ -40,17 +40,19 @@ class Consequences:
             # Nothing can have used the secret of a create that never finished.
             return bool(lost_attributes(planned, schema)) and self._was_finished(search)
         generated = (
-            planned.unknown.intersection(schema.secrets) - self._rounds.block(search).expressions.keys()
+            planned.unknown.intersection(schema.secrets)
+            - self._rounds.block(search.address).expressions.keys()
         )
         return bool(generated) and self._was_finished(search)
 
     def users(self, address: str) -> list[str]:
         """Returns the objects that exist, and that take a value from this resource or are about to."""
-        graph = self._rounds.dependencies
+        graph, block = self._rounds.dependencies, self._rounds.block
         return [
             other.address
             for other in self._reading.changes.values()
             if other.existing
+            and (other.updates or other.deletes or not block(other.address).only_waits_for(block(address)))
             and graph.uses(other.address, address, not_through=() if other.unknown else self._resource_blocks)
         ]
 

@@ -1,4 +1,4 @@
-"""Finds objects whose IDs were never printed: in the lists of `query`, and then with data sources."""
+"""Finds objects that no known ID imports: in the lists of `query`, and then with data sources."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -33,7 +33,11 @@ class Discovery:
     def look_for(self, wanted: Sequence[Wanted], reading: PlanReading) -> None:
         """Gives an attempt to each search that exactly one object fits, if that fits no other search."""
         fits = self._in_lists(wanted, reading)
-        rest = [one for one in wanted if one.search.wants_attempt and not fits.get(one.search)]
+        rest = [
+            one
+            for one in wanted
+            if one.search.wants_attempt and not (fits.get(one.search) or one.search.printed)
+        ]
         fits |= self._in_data_sources(rest, reading)
         kinds = {one.search: one.planned.type for one in wanted}
         claims = Counter((kinds[search], one.target) for search, found in fits.items() for one in found)
@@ -46,7 +50,7 @@ class Discovery:
     def _in_lists(self, wanted: Sequence[Wanted], reading: PlanReading) -> dict[Search, list[Candidate]]:
         requests = [listing.list_request(one.planned, one.block, one.schema) for one in wanted]
         if new := [one for one in dict.fromkeys(requests) if one and one not in self._lists]:
-            self._progress("Listing objects, to find those whose IDs were never printed.")
+            self._progress("Listing objects, to find those that have no import yet.")
             whole = listing.whole_lists(new, self._core.query(listing.query_text(new)))
             self._lists |= {request: whole.get(request) for request in new}
         fits = {}
@@ -54,7 +58,9 @@ class Discovery:
             # An empty list proves nothing: a provider may not see all that exists.
             if request and (listed := self._lists[request]):
                 free = listing.unclaimed(listed, reading.objects[planned.type])
-                fits[search] = [Candidate(o.target, "listed") for o in free if listing.matches(planned, o)]
+                fits[search] = [
+                    Candidate(o.target, "listed") for o in free if listing.matches(planned, o, search.printed)
+                ]
                 if not search.is_finished and all(listing.cannot_be(planned, schema, one) for one in free):
                     search.close(Problem.ABSENT)
         return fits
@@ -64,7 +70,7 @@ class Discovery:
     ) -> dict[Search, list[Candidate]]:
         asked = [(one, body) for one in wanted if (body := lookups.data_body(*one[1:]))]
         if new := sorted({(one.planned.type, body) for one, body in asked} - self._ids.keys()):
-            self._progress("Reading data sources, to find objects whose IDs were never printed.")
+            self._progress("Reading data sources, to find objects that have no import yet.")
             addresses = {f"data.{one[0]}.tfcoroner_{number}": one for number, one in enumerate(new)}
             read = self._read({address: body for address, (_, body) in addresses.items()})
             self._ids |= {question: read.get(address) for address, question in addresses.items()}

@@ -15,7 +15,7 @@ _FORMS = (
     (re.compile(rf"{_NAME}(?:[/:,|@#]++{_NAME})++"), re.compile(r"([/:,|@#]+)")),
     (re.compile(r"[A-Za-z]++(?:_[A-Za-z]++)++"), re.compile(r"(_)")),
 )
-_KIND = re.compile(r"(?:identifier|id|name|arn)$")
+_KIND = re.compile(r"(?:identifier|id|name|arn)\d?$")
 
 
 class FormedId(NamedTuple):
@@ -39,7 +39,7 @@ def formed_ids(error: str, subject: Subject) -> list[FormedId]:
     text = _ENCLOSED.sub(lambda words: words[0].replace(" ", ""), error[:MAX_ERROR_LENGTH])
     found: list[tuple[int, FormedId]] = []
     for word in _BRACKETS.sub("", _OPTIONAL_PART.sub("", text)).split():
-        word = word.rstrip(".,:;")
+        word = word.rstrip(".,:;/")
         for form, separator in _FORMS:
             if form.fullmatch(word) and word not in subject.arguments:
                 pieces = separator.split(word)

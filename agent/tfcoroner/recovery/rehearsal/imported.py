@@ -48,8 +48,11 @@ class PlanReading:
 
 
 def lost_attributes(planned: PlannedChange, schema: TypeSchema) -> list[str]:
-    """Returns the secrets of an imported object, if the provider could read none of them back."""
-    is_lost = planned.imports and all(is_empty(planned.existing.get(name)) for name in schema.secrets)
+    """Returns the secrets of an imported object, if the provider could read none of them back.
+
+    An empty text was read, and means that the object has no such secret.
+    """
+    is_lost = planned.imports and all(planned.existing.get(name) is None for name in schema.secrets)
     planned_values = planned.change.after or {}
     return [name for name in schema.secrets if is_empty(planned_values.get(name))] if is_lost else []
 
@@ -82,6 +85,9 @@ def import_problem(
         search.is_found or (other.deletes and not other.imports) for other in reading.other_holders(planned)
     ):
         return Problem.TAKEN
+    # An unknown value may yet come with a parent's import, so that case waits for the last plan.
+    if search.is_found and planned.deletes and not planned.unknown.intersection(planned.forcing):
+        return Problem.FOUND_BUT_REPLACED
     if block.provisioners and not search.is_finished and not is_given:
         return Problem.PROVISIONER
     if reading.passes_on(search.address, set(lost_attributes(planned, schema))):

@@ -105,7 +105,7 @@ def unclaimed(listed: Sequence[ListedObject], known: Mapping[object, list[Values
     ]
 
 
-def matches(planned: PlannedChange, listed: ListedObject) -> bool:
+def matches(planned: PlannedChange, listed: ListedObject, printed: str | None) -> bool:
     """Compares texts and tags. Numbers and switches are often set later, or kept only in the state."""
     actual = listed.resource_object
     wanted = {
@@ -113,6 +113,8 @@ def matches(planned: PlannedChange, listed: ListedObject) -> bool:
         for name, value in planned.arguments.items()
         if _is_plain_text(value) or (isinstance(value, dict) and all(map(_is_plain_text, value.values())))
     }
+    if printed not in (None, actual.get("id")):
+        return False
     return bool(actual) and all(actual.get(name) == value for name, value in wanted.items())
 
 

@@ -18,6 +18,9 @@ from tfcoroner.recovery.resource_types import is_in_a_cloud
 _Result = tuple[Outcome, str]
 _SAVED: _Result = ("saved", "The state has it.")
 _TO_LOOK_FOR = (Problem.UNSEARCHED, Problem.SEVERAL, Problem.REFUSED, Problem.TAKEN, Problem.OLD_CORE)
+_FIRST_OBJECT = {Problem.SECRET_USED: " The first one stays, and must be deleted by hand."}
+# Making an attachment again gives the same one, and deleting "the first" would undo it.
+_MAYBE_TWO = " If that gives a second object, the first one stays outside the state."
 _HOW_IMPORTED = {
     "printed": "It imports by its printed ID.",
     "given": "It imports by the block that was in the file.",
@@ -97,7 +100,7 @@ class Outcomes:
             return _SAVED
         problem = self._problem(search, planned)
         if problem.outcome == "remade":
-            first = "" if search.lives_only_in_state else " The first one stays, and must be deleted by hand."
+            first = "" if search.lives_only_in_state else _FIRST_OBJECT.get(problem, _MAYBE_TWO)
             return "remade", f"{problem.text} The next apply makes it again.{first}"
         if problem in _TO_LOOK_FOR and not search.is_finished:
             since = f"after {search.change.began}" if search.change.began else "during the run"

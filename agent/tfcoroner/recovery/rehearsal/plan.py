@@ -1,5 +1,6 @@
 """The parts of `show -json` that the rehearsal reads."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -106,6 +107,11 @@ class ResourceBlock(Struct):
     provider_config_key: str = ""
     expressions: Values = {}
     provisioners: list[Values] = []
+    depends_on: list[str] = []
+
+    def only_waits_for(self, other: "ResourceBlock") -> bool:
+        """Returns whether `depends_on` names that block of the same module, and no argument does."""
+        return other.address in self.depends_on and f'"{other.address}"' not in json.dumps(self.expressions)
 
 
 class ModuleBlocks(Struct):

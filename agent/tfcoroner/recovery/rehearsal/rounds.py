@@ -120,7 +120,9 @@ class Rounds:
         return excused
 
     def _judge(self, search: Search, planned: PlannedChange, reading: PlanReading) -> None:
-        problem = import_problem(search, planned, self.block(search), self.schemas.of(planned), reading)
+        problem = import_problem(
+            search, planned, self.block(search.address), self.schemas.of(planned), reading
+        )
         if problem in _MAY_BE_WRONG_ID:
             search.reject(problem)
         elif problem:
@@ -158,10 +160,10 @@ class Rounds:
         planned = search.planned
         if planned and (search.printed or not search.lives_only_in_state):
             schema = self.schemas.of(planned)
-            yield from candidates(search.printed, planned, self.block(search), schema, search.errors)
+            yield from candidates(search.printed, planned, self.block(search.address), schema, search.errors)
 
-    def block(self, search: Search) -> ResourceBlock:
-        return self._blocks.get(block_address(search.address)) or ResourceBlock()
+    def block(self, address: str) -> ResourceBlock:
+        return self._blocks.get(block_address(address)) or ResourceBlock()
 
     def _find_culprit(self, run: PlanRun, trying: Sequence[Search]) -> None:
         """Halves the blocks, for a failure that no error ties to one of them."""
@@ -196,12 +198,13 @@ class Rounds:
         pending = {resource_type(one.address) for one in self._trying() if one.address not in planned_imports}
         wanted = []
         for search in self.searches.values():
-            planned, block = reading.changes.get(search.address), self.block(search)
+            planned, block = reading.changes.get(search.address), self.block(search.address)
             was_found = any(one.source in ("listed", "looked_up") for one in search.tried.values())
-            if not (search.wants_attempt and planned) or search.printed or search.lives_only_in_state:
+            if not (search.wants_attempt and planned) or search.lives_only_in_state:
                 continue
             if was_found or (
-                is_early and (planned.type in pending or planned.unknown & block.expressions.keys())
+                is_early
+                and (search.printed or planned.type in pending or planned.unknown & block.expressions.keys())
             ):
                 continue
             wanted.append(Wanted(search, planned, block, self.schemas.of(planned)))

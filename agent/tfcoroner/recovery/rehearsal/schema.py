@@ -6,6 +6,7 @@ from tfcoroner.recovery.rehearsal.plan import PlannedChange
 
 
 class Attribute(Struct, gc=False):
+    type: object = None
     required: bool = False
     optional: bool = False
     computed: bool = False

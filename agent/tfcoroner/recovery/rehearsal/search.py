@@ -50,7 +50,7 @@ class Problem(Enum):
     FOUND_BUT_REPLACED = (
         "by_hand",
         "An object fits, but the plan would replace it after an import, and nothing proves that the dead run"
-        " made it. Its block names it.",
+        " made it. If it did, uncomment the block, and check again to see what forces that.",
     )
     SEVERAL = "by_hand", "More than one match is possible among the objects that the state lacks."
     UNSEARCHED = "by_hand", "Its ID is not known, and no search could find it or rule it out."
