@@ -55,6 +55,11 @@ class Crash:
         return f"-target={TYPE}.{self.scenario.target}" if self.scenario.target else ""
 
     @property
+    def flags(self):
+        """The flags that narrow the job's plan, or turn it into a destroy."""
+        return f"{self._target}{' -destroy' * self.scenario.destroys}"
+
+    @property
     def _core(self):
         scenario = self.scenario
         workspace = f"env TF_WORKSPACE={scenario.workspace} " if scenario.selects_by_variable else ""

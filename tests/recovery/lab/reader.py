@@ -1,50 +1,92 @@
-"""A person who follows the printed steps to the letter, in a fresh checkout."""
+"""A person who follows the printed steps to the letter, in a fresh checkout, and always answers yes."""
 
+import json
 import re
+from collections import Counter
 
 from tests.recovery.lab.crash import ROOT
+from tests.recovery.lab.stack import address_of
 
 
-def follow_steps(crash, sources, recoveries, kept, outcome):
+def follow_steps(crash, recoveries, kept, outcome):
     """Gives a fault for each object of `kept` that the steps destroyed without having said so."""
-    scenario, pipeline, services = crash.scenario, crash.pipeline, crash.services
-    root = pipeline.checkout / ROOT
+    scenario, services = crash.scenario, crash.services
     if scenario.backend != "local":
-        (root / ".terraform/environment").unlink(missing_ok=True)
+        (crash.pipeline.checkout / ROOT / ".terraform/environment").unlink(missing_ok=True)
     before = crash.stack.recorded()
-    warned = set()
+    # Core itself has marked these, so doing nothing would not have kept them past the next apply.
+    kept = {key: address for key, address in kept.items() if before.get(key, {}).get("status") != "tainted"}
+    reader = Reader(crash, outcome)
     for recovery in recoveries:
-        warned |= _follow(crash, recovery, outcome)
-    faults = []
+        reader.follow(recovery)
+
+    faults = reader.faults
     gone = {address for key, address in kept.items() if key not in services.objects}
-    if gone - warned:
-        faults.append(f"steps: they destroyed {sorted(gone - warned)}, and had not said so")
+    if unsaid := sorted(gone - reader.announced):
+        faults.append(f"steps: they destroyed {unsaid}, and had not said so")
     after = crash.stack.recorded()
-    if forgotten := [
-        kept[key] for key in before if key in kept and key in services.objects and key not in after
-    ]:
+    if forgotten := [kept[key] for key in before.keys() & kept & services.objects.keys() if key not in after]:
         faults.append(f"steps: the state lost {sorted(forgotten)}")
     if scenario.workspace != "default" and crash.stack.recorded("default"):
         faults.append("steps: they changed the default workspace")
+    if reader.was_told_safe and (twice := doubled(services)):
+        faults.append(f"check: it said safe_to_apply, and the apply left two of {twice}")
     return faults
 
 
-def _follow(crash, recovery, outcome):
-    """Runs each command, and gives the addresses whose destruction was announced before the apply."""
-    pipeline, scenario = crash.pipeline, crash.scenario
-    blanks = {"JOB_LOG": str(pipeline.log_path), "WORKSPACE": scenario.workspace}
-    is_from_log = scenario.evidence.startswith("log") or scenario.blow == "kill the group"
-    prefix = f"cd {ROOT}; " if "--log" in recovery["command"] and is_from_log else ""
-    warned = set()
-    for step in recovery["steps"]:
-        if not (command := step["command"]) or re.match(r"(sudo )?p?kill", command):
-            continue
-        for blank, value in blanks.items():
-            command = re.sub(rf"\b{blank}\b", value, command)
-        result = pipeline.shell(prefix + command)
+def doubled(services):
+    copies = Counter(address_of(one) for one in services.objects.values())
+    return sorted(address for address, count in copies.items() if count > 1)
+
+
+class Reader:
+    def __init__(self, crash, outcome):
+        self._crash, self._outcome = crash, outcome
+        self.faults, self.was_told_safe = [], False
+        self.announced = set()
+        """What tfcoroner said would be destroyed. The plan that core shows does not count."""
+        self._blanks = {
+            "JOB_LOG": str(crash.pipeline.log_path),
+            "WORKSPACE": crash.scenario.workspace,
+            "JOB_FLAGS": crash.flags,
+        }
+        self._start = ""
+
+    def follow(self, recovery):
+        place = recovery.get("place") or {}
+        if "check" not in recovery:
+            self._start = self._way_to(place)
+        for step in recovery["steps"]:
+            if (command := step["command"]) and step.get("program") != "kill":
+                if "recover --check" in command:
+                    return self._rehearse(command)
+                self._run(command)
+        return None
+
+    def _way_to(self, place):
+        """Where the folder or the workspace is unknown, the first step tells the person to choose it."""
+        start = "" if place.get("directory") else f"cd {ROOT}; "
+        return start + (
+            "" if place.get("workspace") else f"export TF_WORKSPACE={self._blanks['WORKSPACE']}; "
+        )
+
+    def _rehearse(self, command):
+        result = self._run(command.replace("recover --check", "recover --check --json"))
+        if not result.stdout.startswith("{"):
+            self.faults.append(f"check: it failed: {result.stderr.strip()[-200:]!r}")
+            return
+        checked = json.loads(result.stdout)
+        self.was_told_safe = checked["check"]["safe_to_apply"]
+        if not self.was_told_safe:
+            self.announced |= set(checked["check"]["destroys"])
+        self.follow(checked)
+
+    def _run(self, command):
+        for blank, value in self._blanks.items():
+            command = re.sub(rf"(?<!\w){blank}\b", value, command)
+        result = self._crash.pipeline.shell(self._start + command)
         said = re.sub(r"\x1b\[[\d;]*m", "", result.stdout + result.stderr)
-        outcome.story += f"\n$ {command}\n{said}"
+        self._outcome.story += f"\n$ {self._start}{command}\n{said}"
         if lock := re.search(r"Lock Info:\n.*ID: +(\S+)", said):
-            blanks["LOCK_ID"] = lock[1]
-        warned |= set(re.findall(r"# (\S+) .*(?:must be replaced|will be destroyed)", said))
-    return warned
+            self._blanks["LOCK_ID"] = lock[1]
+        return result

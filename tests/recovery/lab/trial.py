@@ -4,13 +4,12 @@ import contextlib
 import functools
 import json
 import tempfile
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.recovery.lab.crash import Crash
-from tests.recovery.lab.reader import follow_steps
+from tests.recovery.lab.reader import doubled, follow_steps
 from tests.recovery.lab.scenario import draw
 from tests.recovery.lab.services import serving
 from tests.recovery.lab.stack import address_of
@@ -108,14 +107,13 @@ def _judge(crash, doomed, outcome):
     if lost - listed and not any(one["gaps"] for one in recoveries):
         outcome.faults.append(f"list: {sorted(lost - listed)} are outside the state, and no gap is given")
     if not is_called_safe:
-        outcome.faults += follow_steps(crash, sources, recoveries, kept, outcome)
+        outcome.faults += follow_steps(crash, recoveries, kept, outcome)
     elif services.is_locked:
         outcome.faults.append("safe: the lock is held")
     elif scenario.command not in ("plan", "refresh"):
         pipeline.shell(crash.command(as_retry=True))
-        copies = Counter(address_of(one) for one in services.objects.values())
-        if doubled := sorted(address for address, count in copies.items() if count > 1):
-            outcome.faults.append(f"safe: a retry left two of {doubled}")
+        if twice := doubled(services):
+            outcome.faults.append(f"safe: a retry left two of {twice}")
         if gone := sorted(address for key, address in kept.items() if key not in services.objects):
             outcome.faults.append(f"safe: a retry destroyed {gone}")
 
