@@ -21,6 +21,7 @@ _SCRIPTS = {
     "retry": "{core} || {core}",
     "retry after an error": "{core} || {core}",
 }
+_LAST_LINES = ("ERROR: Job failed: exit code {}", "##[error]Process completed with exit code {}.")
 
 
 class Crash:
@@ -100,8 +101,14 @@ class Crash:
         pipeline.job.wait(300)
         # The runner goes with the job, and takes whatever the job left running.
         pipeline.close()
-        pipeline.wait()
+        self._end_the_log(pipeline.wait())
         self.services.intercept = pass_through
+
+    def _end_the_log(self, status):
+        """A runner ends a failed job's log with its status. The logs whose end is cut lack that line."""
+        if code := status if status >= 0 else 128 - status:
+            with self.pipeline.log_path.open("a") as log:
+                print(_LAST_LINES[self.scenario.seed % 2].format(code), file=log)
 
     def _wait_until_watched(self):
         if self.scenario.evidence == "run":

@@ -56,6 +56,8 @@ class Reader:
         place = recovery.get("place") or {}
         if "check" not in recovery:
             self._start = self._way_to(place)
+            if not place.get("tool"):
+                self._blanks["terraform"] = self._crash.scenario.tool
         for step in recovery["steps"]:
             if (command := step["command"]) and step.get("program") != "kill":
                 if "recover --check" in command:
@@ -64,7 +66,7 @@ class Reader:
         return None
 
     def _way_to(self, place):
-        """Where the folder or the workspace is unknown, the first step tells the person to choose it."""
+        """Where the program, folder or workspace is unknown, the first step tells the person to choose it."""
         start = "" if place.get("directory") else f"cd {ROOT}; "
         return start + (
             "" if place.get("workspace") else f"export TF_WORKSPACE={self._blanks['WORKSPACE']}; "
@@ -83,7 +85,7 @@ class Reader:
 
     def _run(self, command):
         for blank, value in self._blanks.items():
-            command = re.sub(rf"(?<!\w){blank}\b", value, command)
+            command = re.sub(rf"(?<![\w/]){blank}(?![\w/.-])", value, command)
         result = self._crash.pipeline.shell(self._start + command)
         said = re.sub(r"\x1b\[[\d;]*m", "", result.stdout + result.stderr)
         self._outcome.story += f"\n$ {self._start}{command}\n{said}"
