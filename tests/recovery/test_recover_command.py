@@ -94,6 +94,7 @@ def store(folder, *deaths):
 def test_the_steps_come_in_order(recover):
     printed = json.loads(recover("--json", log=KILLED).stdout)
     assert (printed["retry"], printed["counts"]) == ("unsafe", {"finished": 2, "unfinished": 1})
+    assert "If the job used `tofu`" in printed["steps"][0]["text"]
     assert [step["command"] for step in printed["steps"]] == [
         None,
         "terraform plan -refresh-only",

@@ -24,6 +24,7 @@ _UNKNOWN_WORKSPACE = "The run's workspace is not known. If the job selected one,
 _UNKNOWN_PLACE = (
     "The run's folder and workspace are not known. Go to its root module, and select the job's workspace."
 )
+_UNKNOWN_PROGRAM = "If the job used `tofu` or `terragrunt`, type that in place of `terraform`."
 _BEFORE_UNLOCKING = {
     "http": "Make sure that no run is going, because this backend can release any run's lock.",
     "gcs": "Its ID is a number.",
@@ -65,7 +66,9 @@ def _steps(left: Aftermath) -> list[Step]:
     parts = (_running_core, _orphans, _migration, _lock, _edit, _unsaved_state, _by_hand, _imports, _apply)
     steps = [step for part in parts for step in part(left)]
     if left.place.workspace is None and any(step.program in ("core", "check") for step in steps):
-        steps.insert(0, Step(text=_UNKNOWN_WORKSPACE if left.place.directory else _UNKNOWN_PLACE))
+        text = _UNKNOWN_WORKSPACE if left.place.directory else _UNKNOWN_PLACE
+        is_program_known = left.place.tool or left.place.under_terragrunt
+        steps.insert(0, Step(text=text if is_program_known else f"{text} {_UNKNOWN_PROGRAM}"))
     return steps
 
 
