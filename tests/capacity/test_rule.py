@@ -112,8 +112,10 @@ def test_one_large_plan_a_day_sets_the_need():
     assert (module.suggested_limit_bytes > 4 * GIB, module.oversized, module.steps) == (True, False, [])
 
 
-def test_growth_that_meets_the_limit_in_12_days_is_near_the_top_with_a_limit_that_lasts():
-    first, *_ = ranked(others() + [recent(age, 4096 - 114 - 1200 - 100 * age) for age in range(25)])
+@pytest.mark.parametrize(("days", "growing_days"), [(25, 25), (80, 10)])
+def test_growth_that_meets_the_limit_in_12_days_is_near_the_top_with_a_limit_that_lasts(days, growing_days):
+    runs = [recent(age, 4096 - 114 - 1200 - 100 * min(age, growing_days)) for age in range(days)]
+    first, *_ = ranked(others() + runs)
     assert (first.directory, first.trend) == ("envs/prod", "growing")
     assert on_day(days_ago(-11)) <= first.meets_limit <= on_day(days_ago(-13))
     assert first.suggested_until >= on_day(days_ago(-30))
@@ -134,6 +136,20 @@ def test_a_suggestion_holds_the_larger_job_too_and_says_what_the_tighter_one_nee
     [module] = ranked(runs + [recent(age, 9000, 16384, job="large") for age in range(6)])
     assert (module.job, module.suggested_limit_bytes) == ("small", 11 * GIB)
     assert module.notes[-1].endswith("For the job small alone, 2.4 GiB is enough.")
+
+
+def test_a_lower_limit_is_not_advised_without_naming_what_else_the_job_runs():
+    sizes = {("small", "plan"): 500, ("large", "plan"): 6000, ("apart", "other job"): 500}
+    runs = [
+        recent(age, mib, 8192, directory=name, job=job)
+        for (name, job), mib in sizes.items()
+        for age in range(6)
+    ]
+    notes = {module.directory: module.notes for module in ranked(runs)}
+    assert notes["small"][1:] == [
+        "The same job also runs group/infra: large. If they share the limit, keep it at 7.2 GiB or more."
+    ]
+    assert len(notes["apart"]) == 1
 
 
 def test_a_root_module_that_last_ran_82_days_ago_comes_last_with_that_date():
@@ -157,10 +173,7 @@ def test_a_stored_forecast_and_rank_follow_the_calendar(tmp_path, monkeypatch):
 
 
 def test_a_killed_apply_does_not_hide_the_step_of_the_plans():
-    plans = [
-        recent(n / 3, *((3000,) if n < 40 else (1200,)), aws="6.0.0" if n < 40 else "5.99.0")
-        for n in range(90)
-    ]
+    plans = [recent(n / 3, 3000 if n < 40 else 1200, aws="6.0.0" if n < 40 else "5.99.0") for n in range(90)]
     [module] = ranked([*plans, recent(0, 3900, command="apply", cause="oom_kill")])
     assert (module.command, module.runs, module.all_runs, module.headroom_bytes) == ("apply", 1, 91, 0)
     assert module.notes[1] == (

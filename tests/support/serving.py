@@ -39,11 +39,11 @@ class Client:
 
 
 @contextmanager
-def serving(state, healthy=lambda: True, **settings):
+def serving(state, healthy=lambda: True, routes=None, **settings):
     settings = Settings(
         **{"state_dir": str(state), "listen": "127.0.0.1:0"} | {k: str(v) for k, v in settings.items()}
     )
-    server = HttpServer(settings, idle_metrics(), healthy)
+    server = HttpServer(settings, idle_metrics(), healthy, routes or {})
     server.start()
     try:
         yield Client(server, state, settings.tls_cert_file)

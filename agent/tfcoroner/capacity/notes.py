@@ -1,5 +1,7 @@
 """A root module's capacity, in sentences."""
 
+from collections.abc import Iterable
+
 from tfcoroner.capacity.changes import describe_changes
 from tfcoroner.capacity.days import WINDOW_DAYS
 from tfcoroner.capacity.outlook import SHORTEST_SPAN_DAYS
@@ -23,6 +25,25 @@ def notes_on(capacity: Capacity, shown: Workload, steps_left_out: int, job_limit
     if (capacity.others_bytes or 0) > _NOTABLE_OTHERS * (capacity.need_bytes or 0):
         notes.append(f"Of that need, {size(capacity.others_bytes or 0)} is what else shares its cgroup.")
     return [note for note in notes if isinstance(note, str)] + _advice(capacity, job_limit)
+
+
+def shared_limit_note(capacity: Capacity, project: Iterable[Capacity]) -> str | None:
+    """One job often runs several root modules, and a limit that suits one would kill a larger one."""
+
+    def enough(module: Capacity) -> int:
+        return module.suggested_limit_bytes or module.limit_bytes or 0
+
+    sharing = (
+        module
+        for module in project
+        if (module.job, module.limit_bytes, module.is_idle) == (capacity.job, capacity.limit_bytes, False)
+    )
+    if enough(largest := max(sharing, key=enough, default=capacity)) <= enough(capacity):
+        return None
+    return (
+        f"The same job also runs {largest.root_module.title}."
+        f" If they share the limit, keep it at {size(enough(largest))} or more."
+    )
 
 
 def limit_setting(limit_bytes: int, runner: Runner | None) -> str:

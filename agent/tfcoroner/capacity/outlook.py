@@ -21,6 +21,8 @@ _LEVEL_RUNS = 5
 _RUNS_TO_PROVE_A_FALL = 3
 """Fewer may have had -target, or the day's large run may be still to come."""
 _RUNS_TO_SEE_A_HALT = 20
+_CLEARLY_FASTER = {10: 2.0, 24: 1.25}
+"""By the count of the latest runs, how many times faster than all runs they must grow."""
 
 
 class Outlook(Struct, kw_only=True):
@@ -57,12 +59,15 @@ def outlook_of(alike: Sequence[PastRun]) -> Outlook:
     levelled = _without_lone_steps(needs, sides)
     days = [(run.timestamp - runs[0].timestamp) / DAY_SECONDS for run in runs]
     outlook.span_days = days[-1]
-    if direction := series.direction(levelled):
+    direction = series.direction(levelled)
+    if direction and outlook.span_days >= SHORTEST_SPAN_DAYS:
+        outlook.per_day = series.slope(days, levelled)
+    if faster := _faster_lately(days, levelled, outlook.per_day.middle if outlook.per_day else 0):
+        outlook.trend, (outlook.per_day, outlook.span_days) = "growing", faster
+    elif direction:
         outlook.trend = "growing" if direction > 0 else "shrinking"
-        if outlook.span_days >= SHORTEST_SPAN_DAYS:
-            outlook.per_day = series.slope(days, levelled)
-            if len(starts) < 2 and _has_halted(days, levelled, outlook.per_day.middle):
-                outlook.trend, outlook.per_day = "steady", None
+        if outlook.per_day and len(starts) < 2 and _has_halted(days, levelled, outlook.per_day.middle):
+            outlook.trend, outlook.per_day = "steady", None
     elif series.is_level(levelled) and series.is_level(needs[bounds[-2] :]):
         outlook.trend = "steady"
     return outlook
@@ -93,6 +98,18 @@ def _without_lone_steps(needs: Sequence[int], sides: Sequence[tuple[slice, slice
         for (before, _), ratio in zip(sides, ratios, strict=True):
             levelled[: before.stop] = [need * ratio for need in levelled[: before.stop]]
     return levelled
+
+
+def _faster_lately(
+    days: Sequence[float], needs: Sequence[float], per_day: float
+) -> tuple[series.Slope, float] | None:
+    """The rate and the span of the latest runs, if they clearly grow faster. Flat months would hide that."""
+    for count, times in _CLEARLY_FASTER.items():
+        if len(days) > count and (span := days[-1] - days[-count]) >= SHORTEST_SPAN_DAYS:
+            lately = series.slope(days[-count:], needs[-count:])
+            if lately.low > times * max(0, per_day) and series.direction(needs[-count:]) > 0:
+                return lately, span
+    return None
 
 
 def _has_halted(days: Sequence[float], needs: Sequence[float], per_day: float) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Sequence
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ SMALLEST_TREND = math.log(1.08)
 _SMALLEST_TREND_OF_FEW = math.log(1.3)
 _TREND_SCORE = 2.75
 """Mann and Kendall's statistic passes it by chance 3 times in 1,000."""
-_STEP_REACH = 10
+_STEP_REACHES = 10, 4
+"""How many runs on each side are compared. The shorter finds steps that lie close together."""
 _LEAST_NOISE, _MOST_NOISE = 0.01, 0.35
 _LEVEL_SCORE = 5
 _LEVEL_MOVES = math.log(1.25), math.log(1.6)
@@ -83,9 +84,9 @@ def steps(sizes: Sequence[float], explained: Container[int]) -> list[int]:
 
     def within(start: int, end: int) -> list[int]:
         candidates = []
-        for index in range(start + 1, end):
-            before = levels[max(start, index - _STEP_REACH) : index]
-            after = levels[index : min(end, index + _STEP_REACH)]
+        for index, reach in product(range(start + 1, end), _STEP_REACHES):
+            before = levels[max(start, index - reach) : index]
+            after = levels[index : min(end, index + reach)]
             proof = _WITH_A_REASON if index in explained else _WITHOUT_A_REASON
             error = deviation * math.sqrt(1 / len(before) + 1 / len(after))
             least = max(SMALLEST_STEP, proof.score * error)

@@ -91,6 +91,8 @@ class Memory(Struct, kw_only=True):
     """The whole run at its largest, with shared pages counted once."""
     limit_bytes: int | None = None
     limit_scope: Literal["cgroup", "global", "process"] | None = None
+    refused_bytes: int | None = None
+    """What a Go program asked for when it ran out of memory."""
     hog: Hog | None = None
     provider_processes: dict[str, int] = {}
     """By provider, the most processes that ran at once. Each alias starts one."""
@@ -99,6 +101,8 @@ class Memory(Struct, kw_only=True):
 class History(Struct, kw_only=True):
     occurrences: int = 1
     """Stored incidents with this signature, this one included."""
+    by_owner: dict[str, int] = {}
+    """Where those are in the code of several owners, such as Terraform and OpenTofu, the count of each."""
     first_seen: str | None = None
     last_good_version: str | None = None
 

@@ -13,7 +13,7 @@ from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery, ResourceChange
 from tfcoroner.model.rehearsal import ImportTarget
-from tfcoroner.outlets.text.recovery import stored_recovery
+from tfcoroner.outlets.text.recovery import LIST_LOST, stored_recovery
 from tfcoroner.outlets.text.terminal import printable
 from tfcoroner.phrases import program, shell_word
 from tfcoroner.recovery.blocks import block_lines, is_address
@@ -28,11 +28,13 @@ def imports_name(tool: str | None, version: str | None) -> str:
 
 
 def with_imports(incident: Incident, attachments: Sequence[Attachment]) -> list[Attachment]:
-    """The stored files, and the one that is made from them."""
+    """The stored files, and the one that is made from them, unless the list of changes is lost."""
     if incident.recovery is None:
         return list(attachments)
     tool, version = incident.run.tool, incident.run.version
     recovery = stored_recovery(incident, attachments)
+    if LIST_LOST in recovery.gaps:
+        return list(attachments)
     text = render_imports(recovery, tool, version)
     # An older release's file may hold steps that have since been withdrawn.
     stored = [
@@ -77,7 +79,9 @@ def _duplicate(change: ResourceChange) -> str:
 
 
 def _heading(recovery: FullRecovery, *, as_blocks: bool, is_empty: bool) -> str:
-    if is_empty:
+    if is_empty and recovery.gaps:
+        lines = ["What needs importing is not known. Do not take this empty file to mean that nothing does."]
+    elif is_empty:
         lines = ["No resource is known to need importing."]
     elif as_blocks:
         lines = [

@@ -125,9 +125,10 @@ def _memory(record: RunRecord, found: Detection) -> Memory:
         hog=found.memory.hog if found.memory else None,
         provider_processes=record.most_at_once,
     )
-    was_refused_memory = isinstance(found.fate, Crashed) and found.fate.how == "runtime_oom"
-    if was_refused_memory and (limit := record.context.process_limit):
-        memory.limit_bytes, memory.limit_scope = limit.size_bytes, "process"
+    if isinstance(found.fate, Crashed) and found.fate.how == "runtime_oom":
+        memory.refused_bytes = found.fate.refused_bytes
+        if limit := record.context.process_limit:
+            memory.limit_bytes, memory.limit_scope = limit.size_bytes, "process"
     return memory
 
 

@@ -7,6 +7,7 @@ and is taken off during each change: an index that a crash left behind is never 
 import os
 import sqlite3
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,13 +24,13 @@ from tfcoroner.store.query import Facets, Filters, Position, id_time_ms
 
 FILE = "index.sqlite"
 BLOCK_BYTES = 4096
-_VERSION = 2
+_VERSION = 3
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SCHEMA = """
 CREATE TABLE seal (version INTEGER, folder_changed_ns INTEGER, boot_id TEXT);
 CREATE TABLE incidents (
     id TEXT PRIMARY KEY, time_ms INTEGER,
-    cause TEXT, role TEXT, provider TEXT, version TEXT, project TEXT, signature TEXT,
+    cause TEXT, role TEXT, provider TEXT, version TEXT, project TEXT, signature TEXT, owner TEXT,
     final INTEGER, job TEXT, sequence INTEGER, stored REAL, bytes INTEGER
 ) WITHOUT ROWID;
 CREATE INDEX by_time ON incidents (time_ms);
@@ -41,6 +42,7 @@ CREATE INDEX by_signature ON incidents (signature, time_ms);
 CREATE INDEX by_job ON incidents (job, sequence, bytes);
 """
 _DAMAGED_JOB = "damaged"
+_MAX_OWNERS = 5
 _Id = Annotated[str, Meta(pattern=rf"(?a)\A{record.ID.pattern}\Z")]
 _TimeMs = Annotated[int, Meta(ge=-62_135_596_800_000, lt=253_402_300_800_000)]
 """The years 1 to 9999."""
@@ -158,6 +160,12 @@ class Index:
     def ids_starting(self, prefix: str) -> list[str]:
         return self._ids("id >= ?1 AND id < ?1 || '~' ORDER BY id DESC LIMIT 2", prefix)
 
+    def damaged(self, filters: Filters, limit: int) -> list[str]:
+        """The newest of those that could not be read when they were indexed, within the filters' times."""
+        within = "time_ms >= coalesce(?, time_ms) AND time_ms <= coalesce(?, time_ms)"
+        condition = f"cause IS NULL AND {within} ORDER BY time_ms DESC LIMIT ?"
+        return self._ids(condition, filters.since_ms, filters.until_ms, limit)
+
     def unfinished(self) -> list[str]:
         return self._ids("NOT final ORDER BY sequence")
 
@@ -166,12 +174,19 @@ class Index:
 
     def history(self, incident: Incident) -> History:
         """Counts the incident once, whether or not it is stored yet."""
-        query = "SELECT count(*), min(time_ms) FROM incidents WHERE signature = ? AND id != ?"
+        query = (
+            "SELECT owner, count(*), min(time_ms) FROM incidents WHERE signature = ? AND id != ? GROUP BY 1"
+        )
         rows = self._database.execute(query, [incident.signature, incident.id])
-        others, first_ms = checked(rows, tuple[tuple[int, _TimeMs | None]])[0]
-        history = History(occurrences=others + 1, first_seen=incident.time)
-        if first_ms is not None and first_ms < Position.of(incident).time_ms:
-            history.first_seen = rfc3339(first_ms / 1000)
+        history, owners = History(first_seen=incident.time), Counter([Facets.of(incident).owner])
+        earliest_ms = Position.of(incident).time_ms
+        for owner, count, first_ms in checked(rows, list[tuple[str | None, int, _TimeMs]]):
+            history.occurrences += count
+            owners[owner] += count
+            if first_ms < earliest_ms:
+                earliest_ms, history.first_seen = first_ms, rfc3339(first_ms / 1000)
+        if len(known := {owner: count for owner, count in owners.items() if owner}) > 1:
+            history.by_owner = dict(sorted(known.items(), key=lambda one: (-one[1], one[0]))[:_MAX_OWNERS])
         return history
 
     def totals(self) -> tuple[int, int, int]:

@@ -14,6 +14,12 @@ from tfcoroner.store.record import ID
 FILTER_NAMES = ("cause", "provider", "project", "signature", "since", "until")
 CORE = "core"
 """Given as the provider, it asks for the deaths of Terraform or OpenTofu itself."""
+_CORE_NAMES: dict[str | None, str | None] = {
+    CORE: None,
+    "terraform": "terraform",
+    "opentofu": "opentofu",
+    "tofu": "opentofu",
+}
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 1000
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -62,10 +68,13 @@ class Facets(Struct, kw_only=True):
     """The victim's."""
     project: str | None
     signature: str | None
+    owner: str | None
+    """Whose code the victim is, and so whose tracker its faults go to: `opentofu`, or `hashicorp/aws`."""
 
     @classmethod
     def of(cls, incident: Incident) -> "Facets":
         victim = incident.victim or Victim()
+        publisher = "/".join((victim.provider_address or "").lower().split("/")[-2:])
         return cls(
             cause=incident.cause,
             role=victim.role,
@@ -73,6 +82,7 @@ class Facets(Struct, kw_only=True):
             version=incident.run.version if victim.role == CORE else victim.provider_version,
             project=incident.run.ci.project if incident.run.ci else None,
             signature=incident.signature,
+            owner=incident.run.tool if victim.role == CORE else victim.wrapper or publisher or None,
         )
 
 
@@ -83,6 +93,7 @@ class Filters(Struct, kw_only=True, frozen=True):
     version: str | None = None
     project: str | None = None
     signature: str | None = None
+    owner: str | None = None
     since_ms: int | None = None
     until_ms: int | None = None
     """Both ends are included."""
@@ -99,8 +110,9 @@ class Filters(Struct, kw_only=True, frozen=True):
         victim, version = _parse_victim(given.get("provider", ""))
         filters = cls(
             cause=cause,
-            role=CORE if victim == CORE else None,
-            provider=None if victim == CORE else victim,
+            role=CORE if victim in _CORE_NAMES else None,
+            provider=None if victim in _CORE_NAMES else victim,
+            owner=_CORE_NAMES.get(victim),
             version=version,
             project=given.get("project"),
             signature=given.get("signature", "").lower() or None,
@@ -175,8 +187,9 @@ def _parse_victim(text: str) -> tuple[str | None, str | None]:
 
 def _parse_time(name: str, text: str) -> int:
     try:
-        if ago := re.fullmatch(r"([0-9]{1,9}) ?([smhdw])", text):
-            return milliseconds(datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])}))
+        # A capital M could mean months.
+        if ago := re.fullmatch(r"([0-9]{1,9}) ?([smhdwSHDW])", text):
+            return milliseconds(datetime.now(UTC) - timedelta(**{_UNITS[ago[2].lower()]: int(ago[1])}))
         # In a URL that was typed by hand, the + of an offset arrives as a space.
         typed = re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", text.upper()).removesuffix("UTC").strip()
         start = milliseconds(datetime.fromisoformat(typed))

@@ -60,6 +60,9 @@ class StoreReader:
                         page.incidents.append(stored.incident)
                 except record.DamagedError:
                     page.damaged.append(position.id)
+            if filters and filters.facets() and not after:
+                # What a damaged incident would match is not known, so no filter may hide it.
+                page.damaged += _ask(*folders, lambda index: index.damaged(filters, DEFAULT_LIMIT))
         if len(positions) > limit:
             page.next = positions[limit - 1].cursor
         return page
@@ -152,7 +155,9 @@ class StoreReader:
 
 
 def _with_count(incident: RedactedIncident, now: History) -> RedactedIncident:
-    history = replace(incident.history or now, occurrences=now.occurrences, first_seen=now.first_seen)
+    history = replace(
+        incident.history or now, occurrences=now.occurrences, first_seen=now.first_seen, by_owner=now.by_owner
+    )
     return replace(incident, history=history)
 
 

@@ -8,10 +8,8 @@ from tests.support.incidents import incident as numbered
 from tests.support.outlets import idle_metrics
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.outlets.http import HttpServer
-from tfcoroner.outlets.reports import render_html, render_index
+from tfcoroner.outlets.reports import render_html, render_index, render_live
 from tfcoroner.outlets.reports.listing import Listing
-from tfcoroner.outlets.reports.pages import render_page
-from tfcoroner.outlets.text import live_runs as live
 from tfcoroner.settings import Settings
 from tfcoroner.store.query import Page
 from tfcoroner.store.writer import Store
@@ -37,7 +35,7 @@ PAGES = {
     "full": lambda: render_html(samples.full(), samples.attachments(), served=True),
     "bare": lambda: render_html(samples.bare(), []),
     "hostile": lambda: render_html(samples.hostile(), samples.attachments(samples.HOSTILE)),
-    "live": lambda: render_page("live.html", runs=[stalled_run(samples.hostile())], live=live),
+    "live": lambda: render_live([stalled_run(samples.hostile())]),
     "index": lambda: render_index(
         Listing(page=Page([samples.hostile(), samples.bare()], "a"), typed={"project": samples.HOSTILE})
     ),

@@ -37,7 +37,7 @@ def test_the_verdict_comes_first_and_then_what_to_do():
         *("evidence", "missing", "recurrence", "run"),
     ]
     assert "<code>-parallelism=2</code>" in page
-    assert "This has happened 3 times since 2026-12-20" in page
+    assert "it had happened 3 times since 2026-12-20" in page
     assert "ran well here is 6.45.0" in page
 
 
@@ -69,9 +69,7 @@ def test_what_is_not_known_is_left_out(incident):
 def test_only_a_served_page_links_to_the_server():
     incident = samples.full()
     assert not [link for link in links(render_html(incident, [])) if link.startswith("/")]
-    assert {"/", f"/api/v1/incidents/{incident.id}/bundle"} < set(
-        links(render_html(incident, [], served=True))
-    )
+    assert {"/", f"/incidents/{incident.id}/bundle"} < set(links(render_html(incident, [], served=True)))
 
 
 @pytest.mark.parametrize(

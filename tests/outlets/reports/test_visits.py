@@ -24,8 +24,8 @@ pytestmark = pytest.mark.full
 @pytest.fixture
 def visit(browser, tmp_path):
     @contextmanager
-    def visiting(password=None, **options):
-        with serving(tmp_path) as client:
+    def visiting(password=None, routes=None, **options):
+        with serving(tmp_path, routes=routes) as client:
             login = {"username": "", "password": password or (tmp_path / "token").read_text().strip()}
             options = {"java_script_enabled": False, "viewport": {"width": 360, "height": 740}} | options
             with browser.new_context(
@@ -95,6 +95,7 @@ def test_the_first_of_nine_panics_says_nine_and_leads_to_those_with_its_signatur
         ("/nowhere", None, 404, "no page at this address", "Back to the incidents"),
         ("/incidents", None, 200, "The kernel killed", "All incidents"),
         ("/?since=soonish", None, 400, "cannot be 'soonish'", "Clear"),
+        ("/runs?since=soonish", None, 400, "cannot be 'soonish'", "Clear"),
         ("/?cursor=nonsense", None, 400, "cursor is not valid", "Clear"),
     ],
 )
@@ -144,7 +145,9 @@ def test_a_victim_is_found_as_the_list_names_it(page, tmp_path):
     assert filter_by(page, Provider="random 3.9.0") == [new.id]
     assert filter_by(page, Provider="Random") == [old.id, new.id]
     assert filter_by(page, Provider="core") == [core.id]
-    assert filter_by(page, Provider="Terraform") == []
+    assert filter_by(page, Provider="Terraform") == [core.id]
+    assert filter_by(page, Provider="terraform 1.15.5") == [core.id]
+    assert filter_by(page, Provider="tofu") == []
     follow(page, "core")
     assert listed(page) == [core.id]
 
@@ -162,7 +165,7 @@ def test_headings_are_words_and_claim_no_more_than_is_known(page, tmp_path):
     lock = Hazard(kind="state_lock", text="A remote state's lock may still be held.")
     gaps = [Missing(what=what, why="It was off.") for what in ("kernel_log", "tf_log", "some_new_gap")]
     show(page, tmp_path, incident(provider=None, hazards=[lock], missing=gaps), [])
-    assert page.inner_text("#hazards dt") == "The state may be locked"
+    assert page.inner_text("#recovery dt") == "The state may be locked"
     assert page.locator("#missing dt").all_inner_texts() == ["The kernel's log", "TF_LOG", "Some new gap"]
 
 

@@ -136,5 +136,6 @@ def test_a_limit_on_the_process_is_named_with_the_size_that_was_refused(job, opt
         "process",
         3 << 30,
     )
+    assert memory["refused_bytes"] >= 8_000_000_000
     assert ("It asked for 7.5 GiB" in summary, command in advice[0]) == (True, True)
     assert "alias" not in " ".join([summary, *advice])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tfcoroner.diagnosis.waits.activities import Activity, Doing, activities
 from tfcoroner.logs.syntax.addresses import resource_type
@@ -16,6 +17,7 @@ MAX_NAMED = 3
 
 _NO_INPUT = "Add `-input=false`, so that a run fails at once where it would ask."
 _REACH = "Check that the runner can reach it: the endpoint's setting, routes, firewalls and the proxy."
+_STOPPED = "Find who stopped it. A process that a signal stopped goes on after `kill -CONT`."
 _SLOW_CLOUD = (
     "This is normal while the cloud builds something slow. If it is overdue, see the resource's state there,"
     " and set its `timeouts`."
@@ -78,7 +80,7 @@ def tell_waits(processes: Sequence[ProcessSigns], run: RunSigns) -> list[Wait]:
 
 def _waits_of(process: ProcessSigns, run: RunSigns) -> list[Wait]:
     if process.is_stopped:
-        return [_unknown(process, "stopped by a signal or a debugger")]
+        return [replace(_unknown(process, "stopped by a signal or a debugger"), advice=_STOPPED)]
     if process.readings:
         found = activities(process.readings, process.role)
         return [_wait(process, run, one) for one in sorted(found, key=lambda one: one.doing == "call")]

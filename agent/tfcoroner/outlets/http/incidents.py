@@ -31,7 +31,7 @@ def bundle(request: Request, incident_id: str) -> None:
     request.send("application/gzip", bundle_bytes(incident, attachments))
 
 
-def list_page(request: Request) -> None:
+def list_page(request: Request, stalled_runs: int = 0) -> None:
     from tfcoroner.outlets.reports import render_index
     from tfcoroner.outlets.reports.listing import Listing
 
@@ -46,7 +46,7 @@ def list_page(request: Request) -> None:
     except UserError as error:
         request.send_html(render_index(Listing(typed=typed, error=str(error))), 400)
         return
-    listing = Listing(typed=typed, page=reader.page(filters, cursor, limit))
+    listing = Listing(typed=typed, page=reader.page(filters, cursor, limit), stalled_runs=stalled_runs)
     listing.page.incidents = reader.recounted(listing.page.incidents)
     if cursor:
         listing.is_first_page = False
@@ -69,7 +69,7 @@ def markdown(request: Request, incident_id: str) -> None:
 
     stored, attachments = request.site.reader.get_with_attachments(incident_id)
     (incident,) = request.site.reader.recounted([stored])
-    request.send_text(render_markdown(incident, attachments).encode())
+    request.send_text(render_markdown(incident, attachments, is_recounted=True).encode())
 
 
 def file(request: Request, incident_id: str, path: str) -> None:

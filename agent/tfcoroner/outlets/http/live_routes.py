@@ -1,9 +1,11 @@
 """Answers about the runs that are still going, which only a daemon can give."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from tfcoroner.model.live_run import LiveSummary
-from tfcoroner.outlets.http.request import Request, View
+from tfcoroner.outlets.http import incidents
+from tfcoroner.outlets.http.request import BusyError, Request, View
 
 
 def live_routes(live_runs: Callable[[], list[LiveSummary]]) -> dict[str, View]:
@@ -11,9 +13,15 @@ def live_routes(live_runs: Callable[[], list[LiveSummary]]) -> dict[str, View]:
         request.send_json({"runs": live_runs()})
 
     def page(request: Request) -> None:
-        from tfcoroner.outlets.reports import render_page
-        from tfcoroner.outlets.text import live_runs as live
+        from tfcoroner.outlets.reports import render_live
 
-        request.send_html(render_page("live.html", runs=live_runs(), live=live))
+        request.send_html(render_live(live_runs()))
 
-    return {"/api/v1/live": as_json, "/live": page}
+    def home_page(request: Request) -> None:
+        stalled = 0
+        # The stored incidents can be listed even when the watcher is too busy to answer.
+        with suppress(BusyError):
+            stalled = sum(run.stalled for run in live_runs())
+        incidents.list_page(request, stalled_runs=stalled)
+
+    return {"/api/v1/live": as_json, "/live": page, "/": home_page, "/incidents": home_page}

@@ -13,6 +13,7 @@ ROUTES: dict[str, View] = {
     "/incidents": incidents.list_page,
     "/incidents/([^/]+)": incidents.page,
     r"/incidents/([^/]+)/report\.md": incidents.markdown,
+    "/incidents/([^/]+)/bundle": incidents.bundle,
     "/incidents/([^/]+)/((?:logs/)?[^/]+)": incidents.file,
     "/api/v1/incidents": incidents.list_json,
     "/api/v1/incidents/([^/]+)": incidents.one_json,

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfcoroner.model.incident import Incident, Moment, Process
+from tfcoroner.model.incident import History, Incident, Moment, Process
 from tfcoroner.model.verdict import Call, Evidence, OomKill, Panic
 from tfcoroner.outlets.reports.wording import (
     SOURCES,
@@ -19,6 +19,12 @@ from tfcoroner.phrases import duration, size
 MAX_PROCESSES = 200
 _MAX_INDENT = 8
 _MOMENTS_BEFORE_DEATH = 4
+_LIMIT_NOTES = {"cgroup": "of its cgroup", "process": "on what each process reserves"}
+_PROCESS_LIMIT = (
+    "The limit counts the memory that one process reserves or asks for, and a peak counts the memory that is"
+    " in use. So a process can be refused when its peak is far below the limit. A peak can also be above the"
+    " limit: the whole run has several processes, and `ulimit -d` does not count a program's own pages."
+)
 
 
 class Fact(NamedTuple):
@@ -44,11 +50,11 @@ def headline_facts(incident: Incident) -> list[Fact]:
         if victim.peak_rss_bytes:
             whole = f"whole run: {size(memory.peak_bytes)}" if memory and memory.peak_bytes else ""
             facts.append(Fact("Its peak memory", size(victim.peak_rss_bytes), whole))
+    if memory and memory.refused_bytes:
+        facts.append(Fact("It asked for", size(memory.refused_bytes), "refused, so not in the peak"))
     if memory and memory.limit_bytes:
         name = "Machine's memory" if memory.limit_scope == "global" else "Memory limit"
-        facts.append(
-            Fact(name, size(memory.limit_bytes), "of its cgroup" if memory.limit_scope == "cgroup" else "")
-        )
+        facts.append(Fact(name, size(memory.limit_bytes), _LIMIT_NOTES.get(memory.limit_scope or "", "")))
     return [fact for fact in facts if fact.value]
 
 
@@ -105,17 +111,28 @@ def ending(signal: str | None, exit_code: int | None) -> str:
     return signal or ("" if exit_code is None else f"exit status {exit_code}")
 
 
-def recurrence(incident: Incident, *, as_of_now: bool = False) -> str:
+def times_seen(history: History) -> str:
+    """`5 times`, or `5 times (3 in Terraform, 2 in OpenTofu)` where the same fault has several trackers."""
+    parts = [f"{count} in {TOOLS.get(owner, owner)}" for owner, count in history.by_owner.items()]
+    return joined(f"{history.occurrences} times", f"({', '.join(parts)})" if parts else None)
+
+
+def recurrence(incident: Incident, *, is_recounted: bool = False) -> str:
+    """A count that was stored with the incident is given with its date."""
     history = incident.history
     if history is None:
         return ""
-    if history.occurrences <= 1 and as_of_now:
+    since = f" since {date_and_time(history.first_seen)}" if history.first_seen else ""
+    if history.occurrences <= 1 and is_recounted:
         text = "No other stored incident has this signature."
-    elif history.occurrences <= 1:
-        text = "When this was recorded, no other stored incident had its signature."
+    elif is_recounted:
+        text = f"This has happened {times_seen(history)}{since}."
     else:
-        since = f" since {date_and_time(history.first_seen)}" if history.first_seen else ""
-        text = f"This has happened {history.occurrences} times{since}."
+        text = f"When this was recorded, at {date_and_time(incident.time)}, "
+        if history.occurrences <= 1:
+            text += "no other stored incident had its signature."
+        else:
+            text += f"it had happened {times_seen(history)}{since}."
     if history.last_good_version:
         text += f" The last version of the provider that ran well here is {history.last_good_version}."
     return text
@@ -128,6 +145,8 @@ def call_text(call: Call) -> str:
 def memory_notes(incident: Incident) -> list[str]:
     notes = [_kill_text(kill) for kill in incident.oom_kills]
     if memory := incident.memory:
+        if memory.limit_scope == "process":
+            notes.append(_PROCESS_LIMIT)
         if (hog := memory.hog) and not hog.is_victim:
             notes.append(
                 f"The largest process was not the victim, but {hog.name} (pid {hog.pid}), "

@@ -22,6 +22,7 @@ class Listing(Struct, kw_only=True):
     """The filters and the limit, as they were given."""
     page: Page = field(default_factory=lambda: Page([]))
     error: str | None = None
+    stalled_runs: int = 0
     is_first_page: bool = True
     previous_cursor: str | None = None
     choices: Mapping[str, list[str]] = {}

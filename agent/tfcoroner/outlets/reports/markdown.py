@@ -34,7 +34,9 @@ _PLAIN_WORD = re.compile(
 _TRACE_START = re.compile(rf"(?m)^(?:{STARTS}|!{{20,}}+ [A-Z]++ CRASH)")
 
 
-def render_markdown(incident: Incident, attachments: Sequence[Attachment]) -> str:
+def render_markdown(
+    incident: Incident, attachments: Sequence[Attachment], *, is_recounted: bool = False
+) -> str:
     """Leaves out the host, the job and the command line, since it is meant for a public tracker."""
     where = tracker(incident)
     run_facts = (*facts.version_facts(incident), *facts.headline_facts(incident))
@@ -56,7 +58,7 @@ def render_markdown(incident: Incident, attachments: Sequence[Attachment]) -> st
         *_section("Before you run it again", _bullets(each.text for each in incident.hazards)),
         *_section("What to do", _bullets(incident.advice)),
         *_section("What could not be seen", _bullets(f"{gap.what}: {gap.why}" for gap in incident.missing)),
-        *_section("Recurrence", _prose(facts.recurrence(incident))),
+        *_section("Recurrence", _prose(facts.recurrence(incident, is_recounted=is_recounted))),
     ]
     return _document(blocks, incident)
 

@@ -147,7 +147,7 @@ def _caption(module: Capacity, series: RunSeries, versions: Sequence[VersionMark
     if unlabelled := sum(not mark.label for mark in versions):
         sentences.append(f"New versions without a label: {unlabelled}.")
     if series.deaths_left_out > 0:
-        sentences.append(f"Earlier deaths that are left out: {series.deaths_left_out:,}.")
+        sentences.append(f"Deaths that are left out: {series.deaths_left_out:,}.")
     return " ".join(sentences)
 
 

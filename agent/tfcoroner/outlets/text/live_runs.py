@@ -33,6 +33,12 @@ def in_flight_text(run: LiveSummary) -> str | None:
 
 def stall_sentences(run: LiveSummary) -> list[str]:
     sentences = [" ".join(filter(None, [f"It waits for {one.text}.", one.advice])) for one in run.waiting]
+    if run.stalled and not (run.waiting and all(one.advice for one in run.waiting)):
+        sentences.append(
+            f"To see what it is doing, run `sudo tfcoroner stacks {run.pid}` on the runner. If it should have"
+            f" ended by now, and nobody has cancelled it, stop it with `sudo kill -INT {run.pid}`. Do that"
+            " only once, because a second interrupt makes it quit without saving its state."
+        )
     return sentences + ([UNSEEN_OUTPUT] if run.stalled and not run.output_seen else [])
 
 

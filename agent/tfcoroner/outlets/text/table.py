@@ -42,7 +42,9 @@ def render_details(incident: Incident) -> str:
         "Exit code": None if run.exit_code is None else str(run.exit_code),
         "Job": ci and " ".join(filter(None, [ci.system, ci.project, ci.job, ci.url])),
         "Container": "/".join(filter(None, [run.namespace, run.pod, run.container_name or run.container])),
-        "Seen": history and recurs and f"{history.occurrences} times since {history.first_seen}",
+        "Seen": history
+        and recurs
+        and f"{history.occurrences} times since {history.first_seen}, up to this one",
         "Ran well": history and history.last_good_version and f"version {history.last_good_version}",
     }
     return "\n".join(

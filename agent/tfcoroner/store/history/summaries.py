@@ -1,7 +1,9 @@
 """Each root module's capacity, kept ready so that a ranking reads no runs. All of it can be made again."""
 
 import sqlite3
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 
 import msgspec
 
@@ -24,10 +26,6 @@ SCHEMA = (
 )
 """`made_by` has the release, and the last day on which the row is true. `headroom` has its rank."""
 _STALE, _FOREVER = "", "9999-12-31"
-
-
-class _Headroom(msgspec.Struct):
-    headroom_ratio: float | None
 
 
 class Summaries:
@@ -96,18 +94,33 @@ class Summaries:
                 continue
             ranking.root_modules.append(read[0])
             ranking.series.append(read[1])
+        self._note_shared_limits(ranking.root_modules)
         return ranking
 
     def least_headroom(self, since: str) -> float:
         """Among the root modules that have run since then. It is 1 when there are none."""
-        ratios = [1.0]
+        ratios = (module.headroom_ratio for module in self._where("last_run >= ?", since))
+        return min([1.0, *(ratio for ratio in ratios if ratio is not None)])
+
+    def _note_shared_limits(self, modules: Iterable[Capacity]) -> None:
+        """It is done as they are read, since it depends on other root modules."""
+        from tfcoroner.capacity.notes import shared_limit_note
+
+        of_project = cache(lambda project: list(self._where("project IS ?", project)))
+        for module in modules:
+            if (
+                module.oversized
+                and module.job
+                and (note := shared_limit_note(module, of_project(module.project)))
+            ):
+                module.notes.append(note)
+
+    def _where(self, condition: str, value: str | None) -> Iterator[Capacity]:
         for (capacity,) in self._database.execute(
-            "SELECT capacity FROM summaries WHERE last_run >= ?", [since]
+            f"SELECT capacity FROM summaries WHERE {condition}", [value]
         ):
             with suppress(TypeError, *BAD_JSON):
-                if (ratio := msgspec.json.decode(capacity, type=_Headroom).headroom_ratio) is not None:
-                    ratios.append(ratio)
-        return min(ratios)
+                yield msgspec.json.decode(capacity, type=Capacity)
 
     def _forget(self, module: str) -> None:
         for table in "summaries", "charts":
