@@ -71,6 +71,12 @@ def mount_namespace(pid: int) -> str | None:
     return link(f"/proc/{pid}/ns/mnt")
 
 
+def own_pid_namespace(pid: int) -> str | None:
+    """Returns None for the machine's first namespace, whose number the kernel fixes."""
+    namespace = link(f"/proc/{pid}/ns/pid")
+    return None if namespace == "pid:[4026531836]" else namespace
+
+
 def parse_stat(content: bytes) -> Stat | None:
     """382 (terraform-provi) S 358 357 357 0 -1 4194560 ...; the name may hold anything."""
     head, _, tail = content.rpartition(b") ")

@@ -36,6 +36,7 @@ class SeenProcess(Struct, kw_only=True):
     process: ProcessRecord
     argv: list[str] = []
     program: str | None = None
+    pid_namespace: str | None = None
 
 
 class RunSetup(Struct, kw_only=True):
@@ -105,7 +106,8 @@ class Machine:
             started=procfs.started(stat.start_ticks),
             last_alive=time,
         )
-        return SeenProcess(process=process, argv=argv, program=program)
+        namespace = procfs.own_pid_namespace(pid) if role == "core" else None
+        return SeenProcess(process=process, argv=argv, program=program, pid_namespace=namespace)
 
     def set_up(self, core: SeenProcess, *, late: bool) -> RunSetup:
         pid = core.process.pid

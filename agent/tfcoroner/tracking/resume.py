@@ -60,8 +60,12 @@ def resume(
     tracker: Tracker, machine: Machine, settings: Settings, records: list[RunRecord], now: float
 ) -> None:
     """Call it once the runs that still live have been adopted afresh."""
+    by_core = {_core_of(run.record): run for run in tracker.runs.values()}
     for record in records:
-        if run := tracker.runs.get(record.key):
+        if run := by_core.get(_core_of(record)):
+            # Its incident is named after the key that it had, which another release may have made.
+            del tracker.runs[run.record.key]
+            run.record.key = record.key
             adopted = {(process.pid, process.start_ticks) for process in run.record.processes}
             gone = [one for one in record.processes if (one.pid, one.start_ticks) not in adopted]
             run.record.processes[1:] = sorted([*run.record.processes[1:], *gone], key=lambda one: one.started)
@@ -108,6 +112,10 @@ def claim_old_kills(
             tracker.take_over(owners[0], now)
         elif notice.record.follows_pid not in recorded:
             tracker.take_over(_without_logs(_run_of(victim, machine.boot_id), settings), now)
+
+
+def _core_of(record: RunRecord) -> tuple[int, int]:
+    return record.processes[0].pid, record.processes[0].start_ticks
 
 
 def _victim(notice: KillNotice, pid: int, cgroup: str | None) -> ProcessRecord | None:

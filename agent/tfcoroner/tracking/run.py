@@ -321,6 +321,9 @@ class LiveRun:
 def new_run(machine: Machine, core: SeenProcess, setup: RunSetup) -> LiveRun:
     process = core.process
     key = run_key(machine.boot_id, process.pid, process.start_ticks)
+    if core.pid_namespace and process.job_pid:
+        # `run` inside a container and the daemon outside it know the process by different pids.
+        key = run_key(f"{machine.boot_id} {core.pid_namespace}", process.job_pid, process.start_ticks)
     run = LiveRun(RunRecord(key=key, context=setup.context, processes=[process]), setup, core)
     # A counter first read after the death may already include it.
     run.record.counts_oom_kills &= machine.is_alive(process)

@@ -9,10 +9,10 @@ from tests.support.daemon import HOST_SAFE, TFCORONER, Daemon
 from tests.support.workspace import APPLY, HEALTHY, PROVIDER_PANIC, Workspace
 
 
-def run(workspace, **settings):
+def run(workspace, *prefix, **settings):
     settings = {"config": "/dev/null", "state_dir": workspace.path / "state"} | settings
     variables = {f"TFCORONER_{name.upper()}": str(value) for name, value in settings.items()}
-    return workspace.run(*APPLY, prefix=(*TFCORONER, "run", *HOST_SAFE, "--"), env=variables)
+    return workspace.run(*APPLY, prefix=(*prefix, *TFCORONER, "run", *HOST_SAFE, "--"), env=variables)
 
 
 def read(bucket, command):
@@ -74,3 +74,13 @@ def test_a_daemon_with_the_same_targets_sends_alone(tmp_path, panicking, bucket,
         assert receiver.incidents() == read(bucket, "list")["incidents"] == daemon.incidents()
     assert len(applies(bucket)) == 1
     assert "tfcoroner: warning" not in result.stderr
+
+
+@pytest.mark.full
+def test_a_run_in_a_container_that_cannot_reach_the_daemon_counts_once(tmp_path, panicking, bucket):
+    with Daemon(tmp_path / "daemon", upload_url=bucket) as daemon:
+        panicking.watcher = daemon
+        run(panicking, "unshare", "--pid", "--fork", "--mount-proc", upload_url=bucket)
+        assert daemon.cli("flush").returncode == 0
+        assert daemon.metric("tfcoroner_delivery_sent_total", target="upload") == 1
+    assert len(applies(bucket)) == len(read(bucket, "list")["incidents"]) == 1

@@ -1,0 +1,80 @@
+"""A realistic stack on the real AWS provider, a real bucket, and a runner that goes with its disk."""
+
+import contextlib
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.recovery.pipeline import APPLY, RUN
+from tests.recovery.rehearsal.aws_job import AwsJob
+from tests.support.cloud_proxy import cloud_proxy
+from tests.support.daemon import Daemon, wait_for
+from tests.support.live import pull_the_plug
+from tests.support.seaweedfs import SeaweedFS
+from tfcoroner.recording.fleet import FleetReader
+from tfcoroner.settings import Settings
+from tfcoroner.store.query import Filters
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1500)]
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    server = SeaweedFS(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.mark.parametrize("agent", ["run", "daemon"])
+def test_another_machine_recovers_to_a_clean_plan(tmp_path, stack, cloud, s3, agent):
+    proxy, settings = stack.enter_context(cloud_proxy(cloud)), s3.settings(agent) | {"heartbeat_seconds": 2}
+    first, second = (
+        stack.enter_context(contextlib.closing(AwsJob(tmp_path / name, proxy, "services"))) for name in "ab"
+    )
+    for machine in first, second:
+        machine.env |= {f"TFCORONER_{name.upper()}": str(value) for name, value in settings.items()}
+        machine.env["NO_PROXY"] = "127.0.0.1"
+    agents = (
+        [stack.enter_context(Daemon(tmp_path / "a/daemon", **settings)).process] if agent == "daemon" else []
+    )
+    apply = f"terraform {APPLY} -no-color -parallelism=30 {first.variables}"
+    proxy.withheld = {"CreateRepository"}
+    first.start(f"{apply} >> {first.log_path}" if agents else f"{RUN} -- {apply}")
+
+    def only_the_last_call_is_left():
+        runs = FleetReader(Settings(**settings)).open_runs(Filters())
+        return [[one.address for one in run.last.changes.unfinished] for run in runs] == [
+            ["aws_ecr_repository.last"]
+        ]
+
+    first.wait_until(lambda _: proxy.waiting)
+    wait_for(only_the_last_call_is_left, 300)
+    pull_the_plug(first.job, *agents)
+    log = first.log
+    (second.checkout / "job.log").write_text(log)
+    shutil.rmtree(tmp_path / "a")
+    proxy.withheld = set()
+
+    [incident] = wait_for(lambda: second.json("list --remote")["incidents"])
+    changes = second.json(f"recover --remote {incident['id']}")["changes"]
+    finished = {one["address"] for one in changes if one["status"] == "finished"}
+    assert finished == set(re.findall(r"(?m)^(\S+): Creation complete", log))
+    told = second.shell(f"{RUN} -- terraform plan -no-color {second.variables}").stderr
+    second.output(re.search(r"terraform force-unlock \S+", told)[0])
+
+    check = f"recover --check --json --imports recovered.tf --remote {incident['id']} --log job.log"
+    result = json.loads(second.output(f"tfcoroner {check} -- terraform {second.variables}"))
+    print(
+        len(finished),
+        result["check"],
+        [(one["address"], one["outcome"]) for one in result["changes"] if one["outcome"] != "importable"],
+        result["steps"],
+    )
+    assert result["check"]["plan"]["import"] > 50
+    second.output(f"terraform {APPLY} {second.variables}")
+    second.output(f"terraform plan -detailed-exitcode {second.variables}")
