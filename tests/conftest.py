@@ -20,3 +20,15 @@ def public():
 
     with public_folder() as folder:
         yield folder
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from tests.support.seaweedfs import SeaweedFS
+
+    server = SeaweedFS(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()

@@ -5,7 +5,6 @@ import pytest
 from tests.support.daemon import wait_for
 from tests.support.guest import HOST_ADDRESS, Machine, another_guest
 from tests.support.guest_runner import Runner, install
-from tests.support.seaweedfs import SeaweedFS
 from tfcoroner.recording.fleet import FleetReader
 from tfcoroner.recording.next_run import read_recovery
 from tfcoroner.settings import Settings
@@ -22,25 +21,15 @@ resource "time_sleep" "wait" {
 """
 
 
-@pytest.fixture
-def s3(tmp_path):
-    server = SeaweedFS(tmp_path)
-    try:
-        server.start()
-        yield server
-    finally:
-        server.stop()
-
-
 def test_another_machine_lists_the_run_and_its_changes(s3):
     port = int(s3.endpoint.rpartition(":")[2])
-    reader = FleetReader(Settings(**s3.settings("fleet")))
+    reader = FleetReader(Settings(**s3.settings("power-cut")))
     with another_guest(Machine(host_port=port)) as guest:
         install(guest)
         guest.write("/etc/tfcoroner/keys", s3.keys_file.read_text())
         guest.write(
             "/etc/tfcoroner/config.toml",
-            f'upload_url = "s3://fleet/fleet"\nupload_endpoint = "http://{HOST_ADDRESS}:{port}"\n'
+            f'upload_url = "s3://fleet/power-cut"\nupload_endpoint = "http://{HOST_ADDRESS}:{port}"\n'
             'upload_credentials_file = "/etc/tfcoroner/keys"\nheartbeat_seconds = 3\n',
         )
         guest.run("systemctl restart tfcoroner")

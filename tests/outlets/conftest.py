@@ -3,7 +3,6 @@ import os
 import pytest
 
 from tests.support.outlets import Receiver, make_certificate
-from tests.support.seaweedfs import SeaweedFS
 from tests.support.serving import serving
 
 
@@ -29,16 +28,6 @@ def receiver():
 def short_pauses(monkeypatch):
     monkeypatch.setattr("tfcoroner.outlets.delivery.courier.FIRST_PAUSE_SECONDS", 0.02)
     monkeypatch.setattr("tfcoroner.outlets.delivery.courier._SECOND_LOOK_SECONDS", 0.02)
-
-
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    server = SeaweedFS(tmp_path_factory.mktemp("s3"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.stop()
 
 
 @pytest.fixture

@@ -104,6 +104,8 @@ class Recovery(Struct, kw_only=True):
     """Why the list of changes may not be whole. Empty when it is."""
     run_ended: bool = True
     """While it is false, the rest can still change."""
+    may_be_alive: bool = False
+    """Whether the run has only gone silent. The first step is then to see that it is over."""
     until: str | None = None
     """The time by which the unfinished changes had been cut off."""
     command: str = "tfcoroner recover"

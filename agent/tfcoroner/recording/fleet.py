@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RUNNER_LOST, RedactedIncident, rfc3339
 from tfcoroner.outlets.delivery.bucket import BucketReader
+from tfcoroner.outlets.delivery.failure import DeliveryError
 from tfcoroner.outlets.delivery.live_bucket import LiveBucketReader, OpenRun, run_of, time_ms
 from tfcoroner.recording.corrections import corrects
 from tfcoroner.settings import Settings
@@ -40,6 +41,7 @@ class FleetReader(BucketReader):
         with self._location.plain_errors():
             self._live = LiveBucketReader(self._location)
         self._files: dict[str, tuple[RedactedIncident, list[Attachment]]] = {}
+        self._refusal: str | None = None
 
     def page(
         self, filters: Filters | None = None, cursor: str | None = None, limit: int = DEFAULT_LIMIT
@@ -86,10 +88,17 @@ class FleetReader(BucketReader):
 
     def open_runs(self, filters: Filters, *, is_bounded: bool = False) -> list[OpenRun]:
         """Returns the runs of that project and time whose end has not arrived, whether alive or lost."""
-        with self._location.plain_errors():
-            return self._live.open_runs(
-                filters.since_ms, filters.until_ms, filters.project, is_bounded=is_bounded
-            )
+        try:
+            with self._location.plain_errors():
+                return self._live.open_runs(
+                    filters.since_ms, filters.until_ms, filters.project, is_bounded=is_bounded
+                )
+        except DeliveryError as error:
+            # A reader may be allowed only the incidents.
+            if not error.is_refusal:
+                raise
+            self._refusal = f"Lost runs are left out, since v1/live/ cannot be read. {error}"
+            return []
 
     def _lost_between(
         self, filters: Filters, above: Position | None, below: Position | None, limit: int
@@ -149,7 +158,7 @@ class FleetReader(BucketReader):
         )
 
     def _notices(self) -> list[str]:
-        notices = []
+        notices = [self._refusal] if self._refusal else []
         if count := len(self._live.damaged):
             notices.append(
                 f"Live runs whose records are damaged, or of a later release, are left out: {count}."

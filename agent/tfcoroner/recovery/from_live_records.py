@@ -45,7 +45,10 @@ def lost_recovery(record: LiveRecord, left: Aftermath) -> Recovery:
     usual = recovery(left)
     retry = "unsafe" if usual.retry == "unsafe" else "unknown"
     return replace(
-        usual, retry=retry, steps=[see_that_it_is_over(record.run, record.host.name), *usual.steps]
+        usual,
+        retry=retry,
+        may_be_alive=True,
+        steps=[see_that_it_is_over(record.run, record.host.name), *usual.steps],
     )
 
 

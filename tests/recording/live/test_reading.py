@@ -11,10 +11,13 @@ from msgspec.structs import replace
 from tests.support import incidents
 from tests.support.daemon import unpack
 from tests.support.live import SimulatedRunner, fall_silent, live_files
+from tests.support.outlets import Receiver
 from tfcoroner.model.incident import incident_id, rfc3339
 from tfcoroner.outlets.delivery import live_bucket
 from tfcoroner.outlets.delivery.bucket import Bucket
+from tfcoroner.recording.fleet import FleetReader
 from tfcoroner.recording.next_run import read_recovery
+from tfcoroner.settings import Settings
 from tfcoroner.store.query import Filters, NoSuchIncidentError
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "store" / "live-1"
@@ -157,3 +160,25 @@ def test_format_1_opens_whole(runner, bucket):
     ]
     assert incident.lock_holder
     assert incident.memory.peak_bytes
+
+
+def test_a_reader_who_may_not_see_live_records_still_gets_the_incidents(tmp_path):
+    (tmp_path / "keys").write_text("AWS_ACCESS_KEY_ID=testing\nAWS_SECRET_ACCESS_KEY=testing\n")
+    with Receiver() as server:
+        server.answer = lambda request: 403 if "live" in request.path else (200, {}, b"<ListBucketResult/>")
+        keys = str(tmp_path / "keys")
+        settings = Settings(
+            upload_url="s3://fleet", upload_endpoint=server.origin, upload_credentials_file=keys
+        )
+        page = FleetReader(settings).page()
+    assert "Lost runs are left out" in page.notices[0]
+
+
+@pytest.mark.full
+def test_a_real_server_gives_its_own_time(s3, monkeypatch):
+    runner = SimulatedRunner(**s3.settings("clock"))
+    runner.start()
+    runner.pass_time(1)
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() + 7200)
+    (run,) = runner.reader().open_runs(Filters())
+    assert run.silent_seconds < 3600

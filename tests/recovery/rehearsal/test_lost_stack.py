@@ -12,7 +12,6 @@ from tests.recovery.rehearsal.aws_job import AwsJob
 from tests.support.cloud_proxy import cloud_proxy
 from tests.support.daemon import Daemon, wait_for
 from tests.support.live import pull_the_plug
-from tests.support.seaweedfs import SeaweedFS
 from tfcoroner.recording.fleet import FleetReader
 from tfcoroner.settings import Settings
 from tfcoroner.store.query import Filters
@@ -20,19 +19,12 @@ from tfcoroner.store.query import Filters
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1500)]
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    server = SeaweedFS(tmp_path_factory.mktemp("s3"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.stop()
-
-
 @pytest.mark.parametrize("agent", ["run", "daemon"])
 def test_another_machine_recovers_to_a_clean_plan(tmp_path, stack, cloud, s3, agent):
-    proxy, settings = stack.enter_context(cloud_proxy(cloud)), s3.settings(agent) | {"heartbeat_seconds": 2}
+    proxy, settings = (
+        stack.enter_context(cloud_proxy(cloud)),
+        s3.settings(f"lost-{agent}") | {"heartbeat_seconds": 2},
+    )
     first, second = (
         stack.enter_context(contextlib.closing(AwsJob(tmp_path / name, proxy, "services"))) for name in "ab"
     )
@@ -69,12 +61,10 @@ def test_another_machine_recovers_to_a_clean_plan(tmp_path, stack, cloud, s3, ag
 
     check = f"recover --check --json --imports recovered.tf --remote {incident['id']} --log job.log"
     result = json.loads(second.output(f"tfcoroner {check} -- terraform {second.variables}"))
-    print(
-        len(finished),
-        result["check"],
-        [(one["address"], one["outcome"]) for one in result["changes"] if one["outcome"] != "importable"],
-        result["steps"],
-    )
+    print(len(finished), result["check"])
+    assert result["steps"][0]["text"].startswith("See that the job is over")
     assert result["check"]["plan"]["import"] > 50
-    second.output(f"terraform {APPLY} {second.variables}")
-    second.output(f"terraform plan -detailed-exitcode {second.variables}")
+    applied = second.shell(f"terraform {APPLY} -no-color -parallelism=30 {second.variables}")
+    assert applied.returncode == 0, applied.stderr
+    planned = second.shell(f"terraform plan -no-color -detailed-exitcode {second.variables}")
+    assert planned.returncode == 0, planned.stdout.partition("Terraform will perform")[2] + planned.stderr

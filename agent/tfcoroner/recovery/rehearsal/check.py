@@ -86,7 +86,10 @@ def rehearse(recovery: FullRecovery, request: Request, progress: Callable[[str],
             warnings=warnings,
             notes=[*notes, *_limits(core, changes)],
         ),
-        steps=list(advice.steps(findings, job, os.environ, request.file)),
+        steps=[
+            *(recovery.steps[:1] if recovery.may_be_alive else ()),
+            *advice.steps(findings, job, os.environ, request.file),
+        ],
         blocks=list(_blocks(rounds.searches, changes)),
         has_import_blocks=has_import_blocks,
     )
