@@ -90,7 +90,7 @@ def test_a_daemon_that_comes_back_replaces_it_with_an_incident_that_keeps_the_li
         wait_for(
             lambda: any("time_sleep.first" in one.read_text() for one in daemon.state.glob("live/*.[1-9]"))
         )
-        wait_for_text(daemon.state / "checkpoint.json", "apply")
+        wait_for_text(daemon.state / "checkpoint", "apply")
         pull_the_plug(pipeline.job, daemon.process)
         daemon.process.wait()
         daemon.start()
