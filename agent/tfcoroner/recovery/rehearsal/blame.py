@@ -14,10 +14,8 @@ from tfcoroner.recovery.rehearsal.core import IMPORTS_FILE, PlanRun
 _ERROR = re.compile(r"^Error: ", re.MULTILINE)
 _PLACE = re.compile(r"^  on (.+?) line (\d+)\b", re.MULTILINE)
 # Where core names the resource that failed. Other addresses in an error may be quoted from its source.
-_SUBJECT = re.compile(
-    r"(?:  with |existing object to \"|Resource (?:instance )?|import configuration for \")"
-    rf"({resource_address()})"
-)
+_SUBJECT = re.compile(rf"(?:  with |Resource (?:instance )?)({resource_address()})")
+_QUOTED_SUBJECT = re.compile(r'(?:existing object to|import configuration for) "((?:[^"\\]|\\.)*+)"')
 _BEGAN = re.compile(r"^(.+?): Preparing import\.\.\.", re.MULTILINE)
 _NO_IMPORT = re.compile(r"does(?:n't| not) support import|Import Not Implemented", re.IGNORECASE)
 
@@ -51,11 +49,16 @@ def plan_errors(run: PlanRun) -> list[PlanError]:
     errors = []
     for printed in _ERROR.split(run.errors)[1:]:
         text = re.sub(r"\n+(?!  )", " ", printed).strip()
-        subject = _SUBJECT.search(text) or _SUBJECT.search(text.replace('\\"', '"'))
         place = _PLACE.search(printed)
         file, line = (place[1], int(place[2])) if place else (None, 0)
-        errors.append(PlanError(text, subject[1] if subject else None, file, line))
+        errors.append(PlanError(text, _subject(text), file, line))
     return errors
+
+
+def _subject(text: str) -> str | None:
+    if quoted := _QUOTED_SUBJECT.search(text):
+        return re.sub(r'\\(["\\])', r"\1", quoted[1])
+    return named[1] if (named := _SUBJECT.search(text)) else None
 
 
 def blame(

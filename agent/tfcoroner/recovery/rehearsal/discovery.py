@@ -57,10 +57,11 @@ class Discovery:
         for (search, planned, _, schema), request in zip(wanted, requests, strict=True):
             # An empty list proves nothing: a provider may not see all that exists.
             if request and (listed := self._lists[request]):
-                free = listing.unclaimed(listed, reading.objects[planned.type])
-                fits[search] = [
-                    Candidate(o.target, "listed") for o in free if listing.matches(planned, o, search.printed)
-                ]
+                free = listing.unclaimed(listed, reading.objects[planned.type], reading.built_in_ids)
+                found = [one for one in free if listing.matches(planned, one, search.printed)]
+                if not (found or search.is_finished):
+                    found = [one for one in free if listing.is_half_made(planned, schema, one)]
+                fits[search] = [Candidate(one.target, "listed") for one in found]
                 if not search.is_finished and all(listing.cannot_be(planned, schema, one) for one in free):
                     search.close(Problem.ABSENT)
         return fits
@@ -77,7 +78,8 @@ class Discovery:
         return {
             search: [Candidate(ImportTarget(id=found + region_suffix(planned, block)), "looked_up")]
             for (search, planned, block, _), body in asked
-            if (found := self._ids[planned.type, body]) and found not in reading.objects[planned.type]
+            if (found := self._ids[planned.type, body])
+            and found not in reading.objects[planned.type].keys() | reading.built_in_ids
         }
 
     def _read(self, bodies: dict[str, str]) -> dict[str, str]:

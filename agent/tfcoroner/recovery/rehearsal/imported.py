@@ -1,5 +1,6 @@
 """Judges an import that a plan accepted. It may still have named the wrong object, or do harm."""
 
+import re
 from collections import defaultdict
 
 from tfcoroner.recovery.rehearsal.listing import contradicts
@@ -14,6 +15,7 @@ from tfcoroner.recovery.rehearsal.plan import (
 from tfcoroner.recovery.rehearsal.schema import TypeSchema
 from tfcoroner.recovery.rehearsal.search import Problem, Search
 
+_BUILT_IN = re.compile(r"default_\w+_id")
 _NAMING = frozenset({"name", "region", "project"})
 
 
@@ -31,6 +33,13 @@ class PlanReading:
             if existing := change.existing:
                 self.objects[change.type][existing.get("id")].append(existing)
                 self._holders[id(existing)] = change
+        self.built_in_ids = {
+            value
+            for change in plan.changes
+            for name, value in change.existing.items()
+            if _BUILT_IN.fullmatch(name) and isinstance(value, str)
+        }
+        """Those of objects that came with another one, as a VPC's default route table does."""
         self._used: defaultdict[str, set[str | None]] = defaultdict(set)
         for used in plan.relevant_attributes:
             self._used[used.resource].add(str(used.attribute[0]) if used.attribute else None)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.rehearsal import ImportTarget
 from tfcoroner.recovery.blocks import hcl_literal
 from tfcoroner.recovery.rehearsal.plan import PlannedChange, ResourceBlock, Values, is_same_object
-from tfcoroner.recovery.rehearsal.schema import TypeSchema
+from tfcoroner.recovery.rehearsal.schema import Attribute, TypeSchema
 
 MAX_LISTED = 5000
 ROOT_PROVIDER = re.compile(r"[\w-]+(?:\.[\w-]+)?")
@@ -93,12 +93,15 @@ def whole_lists(
     return {request: listed[address] for address, request in addresses.items() if address in whole - failed}
 
 
-def unclaimed(listed: Sequence[ListedObject], known: Mapping[object, list[Values]]) -> list[ListedObject]:
+def unclaimed(
+    listed: Sequence[ListedObject], known: Mapping[object, list[Values]], built_in_ids: Collection[str]
+) -> list[ListedObject]:
     """`known` has, by their IDs, the objects of this type that the state or an import has."""
     return [
         one
         for one in listed
-        if not any(
+        if one.resource_object.get("id") not in built_in_ids
+        and not any(
             is_same_object(one.resource_object, other)
             for other in known.get(one.resource_object.get("id"), ())
         )
@@ -108,14 +111,27 @@ def unclaimed(listed: Sequence[ListedObject], known: Mapping[object, list[Values
 def matches(planned: PlannedChange, listed: ListedObject, printed: str | None) -> bool:
     """Compares texts and tags. Numbers and switches are often set later, or kept only in the state."""
     actual = listed.resource_object
-    wanted = {
-        name: value
+    return bool(actual) and printed in (None, actual.get("id")) and not _differing(planned, actual)
+
+
+def is_half_made(planned: PlannedChange, schema: TypeSchema, listed: ListedObject) -> bool:
+    """Returns whether it lacks only optional links to other objects, which a create sets in later calls."""
+    actual = listed.resource_object
+    return bool(actual) and all(
+        name.endswith("_id")
+        and not actual.get(name)
+        and not schema.attributes.get(name, Attribute()).required
+        for name in _differing(planned, actual)
+    )
+
+
+def _differing(planned: PlannedChange, actual: Values) -> list[str]:
+    return [
+        name
         for name, value in planned.arguments.items()
         if _is_plain_text(value) or (isinstance(value, dict) and all(map(_is_plain_text, value.values())))
-    }
-    if printed not in (None, actual.get("id")):
-        return False
-    return bool(actual) and all(actual.get(name) == value for name, value in wanted.items())
+        if actual.get(name) != value
+    ]
 
 
 def cannot_be(planned: PlannedChange, schema: TypeSchema, listed: ListedObject) -> bool:
