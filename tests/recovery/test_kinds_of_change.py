@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -62,8 +63,10 @@ def test_an_old_terraform_gets_import_commands(pipeline, backend):
     pipeline.add("net", backend.config + UUID + SLOW_CALL % 600)
     left = kill_core(pipeline, APPLY, ("Creation complete", 2), ("Creating...", 3))
     del pipeline.env["TF_LOG"]
-    assert "1 to add" in pipeline.follow("")
-    assert pipeline.recorded("net") == {(one["address"], one["id"]) for one in left["changes"] if one["id"]}
+    # The incident does not keep a random_uuid's ID, so the steps must read the log too.
+    assert "1 to add" in pipeline.follow(f"{left['incident']['id']} --log {pipeline.log_path}")
+    made = re.findall(r"(random_uuid\.a\[\d\]): Creation complete after \w+ \[id=([\w-]+)\]", pipeline.log)
+    assert pipeline.recorded("net") == set(made)
 
 
 def test_the_list_outlives_a_restart_of_the_daemon_and_is_settled_when_the_run_ends(pipeline, tmp_path):

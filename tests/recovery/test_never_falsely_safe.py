@@ -4,12 +4,13 @@ import json
 import re
 import signal
 
+import psutil
 import pytest
 
 from tests.recovery.pipeline import APPLY, RUN, Pipeline
 from tests.support.cloud import AWS
 from tests.support.cloud_proxy import cloud_proxy
-from tests.support.daemon import provider_in_call
+from tests.support.daemon import freeze, provider_in_call
 from tests.support.workspace import SLOW_CALL
 
 MADE = 'resource "random_uuid" "a" {}\n'
@@ -84,6 +85,7 @@ def test_a_command_that_is_killed_while_it_writes_the_state_leaves_its_lock(pipe
 
 
 @pytest.mark.full
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("stop", ["cancel", "deadline"])
 def test_a_create_whose_reply_is_cancelled_is_unfinished(stack, tmp_path, cloud, stop):
     proxy = stack.enter_context(cloud_proxy(cloud))
@@ -92,11 +94,13 @@ def test_a_create_whose_reply_is_cancelled_is_unfinished(stack, tmp_path, cloud,
     stack.callback(pipeline.close)
     vpc = 'resource "aws_vpc" "main" { cidr_block = "10.0.0.0/16" }\n'
     pipeline.add("net", cloud.provider().replace(cloud.url, proxy.url) + vpc)
-    pipeline.core("net", "plan -out=saved")
-    pipeline.start(f"{RUN} {'--deadline 30s' * (stop == 'deadline')} -- terraform -chdir=net apply saved")
+    pipeline.start(f"{RUN} {'--deadline 10s' * (stop == 'deadline')} -- terraform -chdir=net {APPLY}")
+    pipeline.wait_until(lambda _: pipeline.cores())
+    if stop == "deadline":
+        # `run` stands still until the request is made, so the deadline cannot come too early.
+        freeze(psutil.Process(pipeline.job.pid))
     pipeline.wait_until(lambda _: proxy.waiting)
-    if stop == "cancel":
-        pipeline.cancel(signal.SIGINT)
+    pipeline.cancel(signal.SIGINT if stop == "cancel" else signal.SIGCONT)
     pipeline.wait()
     for left in both_recoveries(pipeline):
         assert left["retry"] == "unsafe"

@@ -104,6 +104,8 @@ def command(
 def _from_logs(names: Sequence[str], unit: str | None, incidents: "Incidents") -> "list[RunRecovery]":
     """One of the names may be an incident's ID."""
     from tfcoroner.cli.own_secrets import redactor_for_saved_logs
+    from tfcoroner.outlets.commands import with_commands
+    from tfcoroner.saved.inputs import log_source
     from tfcoroner.saved.recoveries import from_incident, from_saved, with_logs
     from tfcoroner.saved.recovery_ids import lacks_id
 
@@ -113,6 +115,8 @@ def _from_logs(names: Sequence[str], unit: str | None, incidents: "Incidents") -
         return from_saved(names, unit, incidents, redactor)
     stored, files = from_incident(incidents, *ids), [name for name in names if name not in ids]
     run = with_logs(stored, from_saved(files, unit, incidents, redactor), redactor)
+    logs = [*log_source(files), *(["--unit", unit] if unit else [])]
+    run.recovery = with_commands(run.recovery, incidents.source(*ids).with_logs(logs))
     lacked, lacks = (sum(map(lacks_id, changes)) for changes in (stored.recovery.changes, run.printed or []))
     click.echo(f"The log gave {lacked - lacks:,} of the {lacked:,} IDs that the incident lacks.", err=True)
     return [run]

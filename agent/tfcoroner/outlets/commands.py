@@ -50,6 +50,10 @@ class RecoverySource(NamedTuple):
             ["--log", f"{incident_id}.tar.gz"], note="Put the incident's bundle in the checkout first."
         )
 
+    def with_logs(self, arguments: Sequence[str]) -> "RecoverySource":
+        """Adds the logs that have the IDs. Where the incident would need sudo, they stand alone."""
+        return RecoverySource([*(() if self.needs_sudo else self.arguments), *arguments])
+
 
 def with_commands(recovery: AnyRecovery, source: RecoverySource) -> AnyRecovery:
     """Call it after redaction, so that a value that was removed becomes a placeholder."""
