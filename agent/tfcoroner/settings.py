@@ -57,6 +57,7 @@ class Settings(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     webhook_url_file: str | None = None
     webhook_secret_file: str | None = None
     webhook_format: Literal["json", "slack"] = "json"
+    otel: bool = False
     heartbeat_seconds: Annotated[float, Meta(gt=0, le=900)] = 15.0
     max_queue: Positive = 1000
     flush_seconds: Annotated[float, Meta(gt=0, le=3600)] = 20.0

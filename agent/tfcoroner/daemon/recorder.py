@@ -31,6 +31,7 @@ from tfcoroner.settings import Settings
 from tfcoroner.store.writer import Store
 
 if TYPE_CHECKING:
+    from tfcoroner.daemon.trace_sender import TraceSender
     from tfcoroner.recording.conclude import Conclusion
 
 MAX_UNSAVED = 16
@@ -56,6 +57,7 @@ class Recorder:
         self.remarks = FailureNotes(settings)
         self._settings, self._store, self._metrics, self._delivery = settings, store, metrics, delivery
         self._historian = historian
+        self.traces: TraceSender | None = None
         self._incidents: dict[str, RedactedIncident] = {}
         self._inherited: set[str] = set()
         self._unsaved: dict[str, _Write] = {}
@@ -206,6 +208,8 @@ class Recorder:
             entry = entry_of(record, end, snapshot.secrets)
             self.attempt(partial(self._historian.remember, entry))
             self.remarks.note_end(snapshot, found, entry)
+            if self.traces:
+                self.traces.add_run(snapshot, entry.run, incident, files or conclusion.files)
 
     def _keep(
         self,

@@ -26,6 +26,7 @@ from tfcoroner.model.run_record import ProcessRecord
 from tfcoroner.model.sources import PROC_EVENTS, SOURCES
 from tfcoroner.model.verdict import Role
 from tfcoroner.outlets.delivery import open_delivery
+from tfcoroner.outlets.delivery.otel_settings import sends_traces
 from tfcoroner.outlets.delivery.targets import UPLOAD
 from tfcoroner.outlets.http import HttpServer
 from tfcoroner.outlets.http.live_routes import live_routes
@@ -66,6 +67,10 @@ class Service:
         self._historian = HistoryWorker(settings, self._metrics)
         self._recorder = Recorder(settings, store, self._metrics, self._delivery, self._historian)
         self.report = self._recorder.report
+        if sends_traces(settings):
+            from tfcoroner.daemon.trace_sender import TraceSender
+
+            self._recorder.traces = TraceSender(self._metrics)
         self._checkpoints = Checkpoints(store, self._recorder)
         self._watcher = Watcher(settings, Machine(settings), self, since=self._checkpoints.since)
         resources.callback(self._watcher.close)
@@ -164,6 +169,8 @@ class Service:
             time.sleep(0.02)
         if not self._historian.wait(asked, deadline) or (publisher and publisher.has_unsent_ends()):
             _log.warning("Some runs are not yet in the bucket. They are sent after the next start.")
+        if self._recorder.traces and not self._recorder.traces.flush(deadline):
+            _log.warning("Some traces did not reach the OpenTelemetry collector, and are lost.")
         self._server.stop()
 
     def _publish_live_runs(self) -> "LocalCopies":

@@ -9,6 +9,7 @@ from tfcoroner.daemon.socket.protocol import Reply, Request, ask
 from tfcoroner.doctor.check import Check
 from tfcoroner.doctor.sources import start_fix
 from tfcoroner.errors import UserError
+from tfcoroner.outlets.delivery.otel_settings import check_otel_variables, sends_traces
 from tfcoroner.outlets.http.listener import listen, tls_context
 from tfcoroner.outlets.secret_files import locate, read_secret
 from tfcoroner.phrases import size
@@ -59,6 +60,8 @@ def check_files(settings: Settings, daemon: Reply | None) -> Iterator[Check]:
         from tfcoroner.outlets.delivery.webhook import Webhook
 
         yield _attempt("webhook", "Its settings are sound. Nothing was sent.", lambda: Webhook(settings))
+    if sends_traces(settings):
+        yield _attempt("otel", "Its variables are sound. Nothing was sent.", check_otel_variables)
 
 
 def check_upload(settings: Settings, daemon: Reply | None, *, write: bool) -> Iterator[Check]:

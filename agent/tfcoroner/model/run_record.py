@@ -16,6 +16,7 @@ from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.recovery import SeenChanges
 from tfcoroner.model.sources import PROC_EVENTS
 from tfcoroner.model.stacks import Observed
+from tfcoroner.model.trace import ChangeTimes
 from tfcoroner.model.verdict import Call, Certainty, Missing, Role, Victim
 
 KERNEL_SIGNAL_CODE = 128
@@ -300,6 +301,8 @@ class Snapshot(Struct, kw_only=True, frozen=True):
     missing: list[Missing] = []
     samples: list[Sample] = []
     changes: SeenChanges | None = None
+    change_times: ChangeTimes | None = None
+    """Set in the last snapshot of a run, when `otel` is on."""
     observed: Observed = Observed()
     output_is_mixed: bool = False
     """Another run wrote to the same output at the same time, with no prefix to tell their lines apart."""

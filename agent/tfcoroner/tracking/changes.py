@@ -7,6 +7,8 @@ from tfcoroner.logs.terraform.changes import MAX_CHANGES, NOT_FOLLOWED, ChangeRe
 from tfcoroner.model.incident import rfc3339
 from tfcoroner.model.recovery import ResourceChange, SeenChanges
 from tfcoroner.model.run_record import STDERR
+from tfcoroner.model.trace import ChangeTimes
+from tfcoroner.tracking.change_timer import ChangeTimer
 from tfcoroner.tracking.output import RunOutput
 
 BUDGET = 4 * MAX_CHANGES
@@ -17,8 +19,9 @@ RESTARTED = "The daemon was down for part of the run."
 
 
 class RunChanges(ChangeReader):
-    def __init__(self, output: RunOutput) -> None:
+    def __init__(self, output: RunOutput, timer: ChangeTimer | None = None) -> None:
         super().__init__()
+        self._timer, self.on_finish = timer, timer.add if timer else None
         self.before_restart: list[ResourceChange] = []
         self._output = output
         output.readers.append(self)
@@ -29,6 +32,14 @@ class RunChanges(ChangeReader):
     def gap(self, stream: str, time: float) -> None:
         if stream != STDERR:
             self.note_gap()
+
+    def times(self) -> ChangeTimes | None:
+        """Returns what the run's trace is made from, or None if it is to have none."""
+        if self._timer is None:
+            return None
+        seen = self.snapshot()
+        is_whole = not (seen.gaps or seen.may_be_filtered)
+        return self._timer.times(self.unfinished_times, is_whole=is_whole, is_mixed=seen.is_mixed)
 
     def snapshot(self) -> SeenChanges:
         seen, output = self.seen(time.time() - time.monotonic()), self._output

@@ -25,6 +25,7 @@ from tfcoroner.model.verdict import Role
 from tfcoroner.redaction.known import known_secrets
 from tfcoroner.redaction.spans import marker
 from tfcoroner.settings import Settings
+from tfcoroner.tracking.change_timer import ChangeTimer
 from tfcoroner.tracking.logs import PRINTING_NO_STATE, RunLogs
 
 MAX_VERSION_READS = 64
@@ -47,6 +48,7 @@ class RunSetup(Struct, kw_only=True):
     cgroup: cgroups.MemoryCgroup | None = None
     root_module: RootModule | None = None
     guard_report: GuardReportReader | None = None
+    timer: ChangeTimer | None = None
 
 
 class Machine:
@@ -188,6 +190,7 @@ class Machine:
             version=None if run.version else self.read_version(core.process.pid),
             secrets=secrets,
             cgroup=cgroup,
+            timer=ChangeTimer(variables.get("TRACEPARENT")) if self._settings.otel else None,
             root_module=RootModule(seen_from, argv, environ, reads_notes=self.is_part_of_the_job),
         )
 

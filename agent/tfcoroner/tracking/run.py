@@ -45,7 +45,7 @@ class LiveRun:
         self.record = record
         self.logs = setup.logs
         self.output = setup.logs.output
-        self.changes = RunChanges(self.output)
+        self.changes = RunChanges(self.output, setup.timer)
         self.progress = Progress()
         self.output.readers.append(self.progress)
         self.observed = Observed()
@@ -261,6 +261,7 @@ class LiveRun:
             time=now,
             final=final,
             secrets=self.secrets,
+            change_times=self.changes.times() if final else None,
             observed=self.observed,
             output_is_mixed=self.output.is_mixed,
         )

@@ -19,6 +19,7 @@ from tfcoroner.host import procfs
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.model.sources import EBPF
 from tfcoroner.outlets.delivery import Delivery
+from tfcoroner.outlets.delivery.otel_settings import OTEL, collector_digest
 from tfcoroner.outlets.delivery.targets import target_digests
 from tfcoroner.outlets.http.request import BusyError
 from tfcoroner.recording.access import RECENT_SECONDS, Caller, JobIdentity, Match
@@ -81,6 +82,9 @@ class RequestHandler:
         if request.action == "delivery":
             is_watched = self._watcher.machine.watches(caller.lineage[0])
             targets = target_digests(self._settings) if is_watched else {}
+            # This digest covers a header's secret, so it is only confirmed and never told.
+            if is_watched and request.collector and request.collector == collector_digest(self._settings):
+                targets[OTEL] = request.collector
             return Reply(targets=targets, copies_output=EBPF not in self._watcher.tracker.down)
         if request.action == "try_upload":
             return self._try_upload(caller)
@@ -148,6 +152,8 @@ class RequestHandler:
         waiting = self._delivery.flush(max(0.1, deadline - time.monotonic()))
         if not waiting and not (self._historian.wait(asked, deadline) and self._sends_ends_by(deadline)):
             return Reply(error="Some runs are not yet in the bucket. The daemon's log says why.")
+        if not waiting and self._recorder.traces and not self._recorder.traces.flush(deadline):
+            return Reply(error="Some traces have not reached the collector. The daemon's log says why.")
         return Reply(waiting=waiting)
 
     def _sends_ends_by(self, deadline: float) -> bool:

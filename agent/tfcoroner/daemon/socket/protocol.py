@@ -21,6 +21,8 @@ class Request(Struct, kw_only=True):
     action: Literal["delivery", "explain", "flush", "ps", "status", "try_upload"]
     bundles: bool = False
     working_tree: str | None = None
+    collector: str | None = None
+    """For `delivery`: a digest of where the caller would send its traces."""
 
 
 class Reply(Struct, kw_only=True):

@@ -38,9 +38,14 @@ ADDRESS = rf"[a-z][.{_IN_A_NAME}]*+(?>{index()}[.{_IN_A_NAME}]*+)*+"
 _INDEX = re.compile(index())
 
 
+def without_keys(address: str) -> str:
+    """Returns `module.net.aws_subnet.b` for `module.net["a"].aws_subnet.b[0]`."""
+    return _INDEX.sub("", address[:1000])
+
+
 def resource_type(address: str) -> str | None:
     """Returns `aws_subnet` for `module.net["a"].data.aws_subnet.b[0]`."""
-    parts = _INDEX.sub("", address[:1000]).partition(" ")[0].split(".")
+    parts = without_keys(address).partition(" ")[0].split(".")
     while len(parts) > 2 and parts[0] == "module":
         del parts[:2]
     if len(parts) > 2 and parts[0] in ("data", "ephemeral"):

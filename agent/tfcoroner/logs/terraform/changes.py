@@ -1,7 +1,7 @@
 """Follows every change of a run as its output passes, in bounded memory."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tfcoroner.logs.syntax import records
@@ -18,6 +18,7 @@ from tfcoroner.logs.terraform.progress_lines import (
 )
 from tfcoroner.model.incident import rfc3339
 from tfcoroner.model.recovery import Action, ResourceChange, SeenChanges
+from tfcoroner.model.trace import TimedChange
 
 MAX_CHANGES = 50_000
 MAX_IN_FLIGHT = 2_000
@@ -68,6 +69,7 @@ class ChangeList:
         """It rises whenever `seen` has something new."""
         self.characters = 0
         self.saw_progress = False
+        self.on_finish: Callable[[TimedChange], None] | None = None
         # An address can have several deposed objects, and all of them can be on their way out.
         self._begun: dict[tuple[str, Activity], list[Begun]] = {}
         self._begun_count = 0
@@ -80,6 +82,11 @@ class ChangeList:
     def in_flight(self) -> list[Begun]:
         """Oldest first. It includes reads of data sources."""
         return [one for same in self._begun.values() for one in same]
+
+    @property
+    def unfinished_times(self) -> list[TimedChange]:
+        changes = (one for one in self.in_flight if one.activity in _ACTIONS)
+        return [TimedChange(one.address, _ACTIONS[one.activity], one.time, None) for one in changes]
 
     @property
     def listed_count(self) -> int:
@@ -101,7 +108,7 @@ class ChangeList:
         self.revision += line.phase != "still" and line.activity in _ACTIONS
         resource_id = line.id if line.id and len(line.id) <= MAX_NAME else None
         if line.phase == "done":
-            self._finish(line.address, line.activity, resource_id)
+            self._finish(line.address, line.activity, resource_id, time)
         elif line.phase == "begun":
             self._begin(Begun(line.address, line.activity, resource_id, time))
         elif (line.address, line.activity) not in self._begun:
@@ -156,9 +163,11 @@ class ChangeList:
         elif begun.activity in _ACTIONS:
             self.note_gap(TOO_MANY_AT_ONCE)
 
-    def _finish(self, address: str, activity: Activity, resource_id: str | None) -> None:
+    def _finish(self, address: str, activity: Activity, resource_id: str | None, time: float | None) -> None:
+        began = None
         if same := self._begun.get((address, activity)):
             begun = same.pop(0)
+            began = begun.time
             self._begun_count -= 1
             # A delete names its ID only as it begins, and does not say which of several has ended.
             resource_id = resource_id or (None if same else begun.id)
@@ -170,6 +179,8 @@ class ChangeList:
             self.note_gap()
         if activity not in _ACTIONS:
             return
+        if self.on_finish:
+            self.on_finish(TimedChange(address, _ACTIONS[activity], began, time))
         if self._unlisted or len(self._finished) >= self._room or self.characters > MAX_CHARACTERS:
             self._unlisted += 1
             return

@@ -42,7 +42,7 @@ def post(address: str, body: bytes, headers: Mapping[str, str], *, seconds: floa
             )
             response.close()
     except (OSError, exceptions.HTTPError) as error:
-        raise DeliveryError(_gist(error, seconds)) from None
+        raise DeliveryError(gist(error, seconds)) from None
     try:
         return Answer(response.status, urllib3.Retry().get_retry_after(response) or 0)
     except (exceptions.InvalidHeader, ValueError, OverflowError):
@@ -59,7 +59,7 @@ def server_time(address: str, *, seconds: float) -> float:
             response.close()
         return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
     except (OSError, ValueError, exceptions.HTTPError) as error:
-        raise DeliveryError(_gist(error, seconds)) from None
+        raise DeliveryError(gist(error, seconds)) from None
 
 
 def _manager(url: Url) -> urllib3.PoolManager:
@@ -110,7 +110,8 @@ def _cut_off_after(seconds: float, pool: urllib3.HTTPConnectionPool) -> Iterator
             raise TimeoutError
 
 
-def _gist(error: BaseException, seconds: float) -> str:
+def gist(error: BaseException, seconds: float) -> str:
+    """Says why a request failed, without quoting its address."""
     first = error
     while not isinstance(first, OSError) and (cause := first.__cause__ or first.__context__):
         first = cause

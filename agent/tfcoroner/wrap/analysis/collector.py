@@ -1,6 +1,7 @@
 """Keeps the runs of a command that have ended, until the command ends too and they are judged."""
 
 import re
+from collections.abc import Callable
 
 from tfcoroner.model.past_run import Outcome
 from tfcoroner.model.run_record import TF_LOG, RunRecord, Snapshot
@@ -25,6 +26,8 @@ class Collector:
         """The history's records of the runs that will not be judged."""
         self.secrets: dict[str, str] = {}
         """Those of every run, since they all write to the same output."""
+        self.on_remember: Callable[[LiveRun], None] = lambda run: None
+        """Is told of each run in `past_runs`, before that run is let go."""
         self.is_closing = False
         """Whether the command has ended, so that its runs are about to be judged."""
         self._troubled: list[tuple[tuple[bool, bool, bool], LiveRun]] = []
@@ -48,7 +51,7 @@ class Collector:
         if not snapshot.final or record.ended is None:
             return
         if record.went_well:
-            self._remember(record, "ok", snapshot.secrets)
+            self._remember(self.tracked[record.key], record, "ok")
             del record.processes[1:], self.healthy[MAX_RUNS:]
             self.healthy.append(record)
             return
@@ -56,7 +59,7 @@ class Collector:
         # A script may run many commands that end in ordinary ways. Those give way to deaths.
         if len(self._troubled) > MAX_TROUBLED_RUNS:
             self._troubled.remove(dropped := min(self._troubled, key=lambda one: one[0]))
-            self._remember(dropped[1].record, _outcome_by_status(dropped[1].record), dropped[1].secrets)
+            self._remember(dropped[1], dropped[1].record, _outcome_by_status(dropped[1].record))
 
     def process_started(self, role: Role) -> None:
         """`run` has no metrics."""
@@ -67,9 +70,10 @@ class Collector:
     def events_lost(self, source: str, count: int) -> None:
         """An incident says so."""
 
-    def _remember(self, record: RunRecord, outcome: Outcome, secrets: dict[str, str]) -> None:
+    def _remember(self, run: LiveRun, record: RunRecord, outcome: Outcome) -> None:
         if len(self.past_runs) < MAX_RUNS:
-            self.past_runs.append(entry_of(record, End(outcome), secrets))
+            self.past_runs.append(entry_of(record, End(outcome), run.secrets))
+            self.on_remember(run)
 
 
 def _outcome_by_status(record: RunRecord) -> Outcome:

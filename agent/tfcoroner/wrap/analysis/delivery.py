@@ -13,6 +13,7 @@ from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.past_run import PastRun
 from tfcoroner.outlets.delivery.failure import DeliveryError, problem_of
+from tfcoroner.outlets.delivery.otel_settings import OTEL, collector_digest
 from tfcoroner.outlets.delivery.targets import UPLOAD, open_target, target_digests
 from tfcoroner.settings import Settings
 
@@ -40,12 +41,14 @@ class DaemonsShare(NamedTuple):
 
 def daemons_share(settings: Settings) -> DaemonsShare:
     own = target_digests(settings)
+    if collector := collector_digest(settings):
+        own[OTEL] = collector
     if not (own and os.access(settings.daemon_socket, os.F_OK)):
         return DaemonsShare()
     from tfcoroner.daemon.socket.protocol import Request, ask
 
     try:
-        reply = ask(settings.daemon_socket, Request(action="delivery"), DAEMON_SECONDS)
+        reply = ask(settings.daemon_socket, Request(action="delivery", collector=collector), DAEMON_SECONDS)
     except UserError:
         return DaemonsShare()
     shared = frozenset(name for name, digest in own.items() if reply.targets.get(name) == digest)
@@ -53,14 +56,19 @@ def daemons_share(settings: Settings) -> DaemonsShare:
 
 
 def deliver(
-    settings: Settings, incidents: Sequence[Found], ends: Sequence[Parcel], runs: Sequence[PastRun]
+    settings: Settings,
+    incidents: Sequence[Found],
+    ends: Sequence[Parcel],
+    runs: Sequence[PastRun],
+    traces: Callable[[DaemonsShare], list[Parcel]] | None,
 ) -> str | None:
     """Returns within `flush_seconds`, with one warning if anything was not sent.
 
     A run's end follows its incident, so that a death which could not be sent still shows as a lost run.
     """
     deadline = time.monotonic() + settings.flush_seconds
-    shipments, by_daemon = [], daemons_share(settings).targets
+    share = daemons_share(settings)
+    shipments, by_daemon = [], share.targets
     for name in target_digests(settings):
         parcels = [] if name in by_daemon else _of_incidents(name, settings, incidents)
         if name == UPLOAD:
@@ -68,6 +76,8 @@ def deliver(
         if name == UPLOAD and name not in by_daemon:
             parcels += [*_of_runs(settings, runs), *(end for end in ends if not end.is_urgent)]
         shipments.append(_Shipment(name, parcels, deadline))
+    if traces:
+        shipments.append(_Shipment(OTEL, traces(share), deadline))
     warnings = [warning for shipment in shipments if (warning := shipment.wait())]
     return " ".join(warnings) or None
 
@@ -107,7 +117,7 @@ class _Shipment:
         if not (unsent := list(self._unsent)):
             return None
         more = " and what followed it" if len({parcel.what for parcel in unsent}) > 1 else ""
-        place = "bucket" if self._target == UPLOAD else self._target
+        place = {UPLOAD: "bucket", OTEL: "OpenTelemetry collector"}.get(self._target, self._target)
         return f"{unsent[0].what}{more} did not reach the {place}. {self._problem}"
 
     def _work(self) -> None:

@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 import time
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from tfcoroner.model.events import Exit
 from tfcoroner.model.programs import base_name, tool_named
 from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot
 from tfcoroner.model.sources import EBPF, KMSG, PROC_EVENTS, RUN
+from tfcoroner.outlets.delivery.otel_settings import sends_traces
 from tfcoroner.recording.faults import contained
 from tfcoroner.recording.watcher import Watcher
 from tfcoroner.settings import Settings
@@ -28,6 +30,7 @@ from tfcoroner.wrap.analysis.collector import Collector
 from tfcoroner.wrap.analysis.command_machine import CommandMachine, is_the_command
 from tfcoroner.wrap.analysis.delivery import deliver
 from tfcoroner.wrap.analysis.live import last_words, publisher_for
+from tfcoroner.wrap.analysis.relayed_logs import own_secrets
 from tfcoroner.wrap.analysis.report import report
 from tfcoroner.wrap.analysis.stops import Stops
 from tfcoroner.wrap.relay import private_log
@@ -101,6 +104,12 @@ class Analysis:
         self._relay = settings.under or os.getppid()
         self._stops = Stops(self._relay)
         self._given_at = self._looked_at = 0.0
+        self._traces = None
+        if sends_traces(settings):
+            from tfcoroner.wrap.analysis.traces import Traces
+
+            self._traces = Traces()
+            self._collector.on_remember = self._traces.note
 
     def watch(self, channel: socket.socket) -> Ending:
         """Follows the command's runs and their output until it ends."""
@@ -146,7 +155,13 @@ class Analysis:
             say(OUTLIVED.format(run.record.processes[0].pid))
         runs = [entry.run for entry in collector.past_runs]
         ends = last_words(self._watcher.publisher, self._tracker.runs)
-        if warning := deliver(self._settings, incidents, ends, runs):
+        traces = None
+        if self._traces:
+            for run in (*collector.troubled, *cut_off):
+                self._traces.note(run, is_judged=True)
+            secrets = own_secrets(self._launch, self._settings) | collector.secrets
+            traces = partial(self._traces.parcels, runs, incidents, secrets)
+        if warning := deliver(self._settings, incidents, ends, runs, traces):
             say(f"warning: {warning}")
 
     def _running(self) -> list[LiveRun]:

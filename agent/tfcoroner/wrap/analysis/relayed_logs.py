@@ -26,9 +26,6 @@ def complete_logs(
         snapshot.record.context.tf_log.note = TURNED_ON
     if not settings.capture_logs:
         return replace(snapshot, logs=[])
-    # A script can print a secret of its own that it never passed to Terraform.
-    spare = IDENTITY_VARIABLES.union(settings.spare_variables)
-    own = known_secrets(launch.environ, launch.argv, spare=spare, path_exists=os.path.lexists)
     logs, missing = snapshot.logs, snapshot.missing
     if unseen:
         logs = [_from_first_trouble(log) for log in logs]
@@ -43,7 +40,15 @@ def complete_logs(
         else log
         for log in logs
     ]
-    return replace(snapshot, logs=logs, missing=missing, secrets=own | snapshot.secrets)
+    return replace(
+        snapshot, logs=logs, missing=missing, secrets=own_secrets(launch, settings) | snapshot.secrets
+    )
+
+
+def own_secrets(launch: Launch, settings: Settings) -> dict[str, str]:
+    """A script can print a secret of its own that it never passed to Terraform."""
+    spare = IDENTITY_VARIABLES.union(settings.spare_variables)
+    return known_secrets(launch.environ, launch.argv, spare=spare, path_exists=os.path.lexists)
 
 
 def _from_first_trouble(log: CapturedLog) -> CapturedLog:
