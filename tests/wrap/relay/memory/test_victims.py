@@ -1,5 +1,6 @@
 """Whom the kernel would kill. Sizes are in MiB, under a limit of 1,000."""
 
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -36,3 +37,9 @@ def test_the_guard_acts_only_if_the_kernel_would_kill_the_run(
     limit = SimpleNamespace(held=lambda: Held(held, held), pids=lambda: list(processes))
     core = SimpleNamespace(process=SimpleNamespace(pid=CORE))
     assert victims.is_ours_to_lose(limit, 1000, core, {CORE, PROVIDER}) is expected
+
+
+def test_no_memory_is_taken_from_a_process_that_was_not_killed():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        victims.take_memory_back(process.pid)
+        assert process.communicate(b"alive")[0] == b"alive"

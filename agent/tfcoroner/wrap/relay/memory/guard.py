@@ -12,7 +12,7 @@ from tfcoroner.wrap.relay.memory.limits import Limit, Size
 from tfcoroner.wrap.relay.memory.policy import CALM_PAUSE, SHORTEST_PAUSE, Growth, Outlook, Step
 from tfcoroner.wrap.relay.memory.report import GuardReport, Shortage
 from tfcoroner.wrap.relay.memory.survey import Member, Survey
-from tfcoroner.wrap.relay.memory.victims import is_ours_to_lose, prefer_providers
+from tfcoroner.wrap.relay.memory.victims import is_ours_to_lose, prefer_providers, take_memory_back
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.processes import Core, Identity, JobProcess
 from tfcoroner.wrap.relay.stop import OrderlyStop
@@ -209,6 +209,7 @@ class MemoryGuard:
         )
         if was_sent:
             self._report.add(shortage, process.pid, signal.SIGKILL)
+            take_memory_back(process.pid)
         return was_sent
 
 

@@ -1,6 +1,8 @@
 """Works out which process the kernel would kill at a limit, and steers its choice from core to a provider."""
 
 import contextlib
+import ctypes
+import os
 from collections.abc import Collection
 
 from tfcoroner.wrap.relay.memory.limits import Fields, Limit, read_number
@@ -11,9 +13,11 @@ _SMALLEST_RIVAL_SHARE = 0.05
 _MOST_ADJUSTMENT = 1000
 """oom_score_adj counts in thousandths of the limit."""
 _PROVIDER_LEAD = 10
+_PIDFD_OPEN, _PROCESS_MRELEASE = 434, 448
 
 _OWN = Fields("RssAnon", "VmSwap", unit=1024)
 _ALL = Fields("VmRSS", "VmSwap", unit=1024)
+_SECCOMP = Fields("Seccomp")
 
 
 def size_of(pid: int) -> int:
@@ -50,6 +54,19 @@ def prefer_providers(core: Core, capacity: int) -> None:
         if wanted != _adjustment(provider.pid):
             with contextlib.suppress(OSError), open(f"/proc/{provider.pid}/oom_score_adj", "w") as file:
                 file.write(str(wanted))
+
+
+def take_memory_back(pid: int) -> None:
+    """Frees a killed process's memory at once, and ends its growth. Alone, SIGKILL waits for a read of tmpfs.
+
+    The kernel refuses this for a process that is not dying, and lacks it before Linux 5.15.
+    """
+    # A filter may answer a call that it does not know by killing the caller.
+    if _SECCOMP.read("/proc/self/status") == [0]:
+        syscall = ctypes.CDLL(None).syscall
+        if (pidfd := syscall(_PIDFD_OPEN, pid, 0)) >= 0:
+            syscall(_PROCESS_MRELEASE, pidfd, 0)
+            os.close(pidfd)
 
 
 def _adjustment(pid: int) -> int:
