@@ -10,6 +10,7 @@ import tfcoroner
 ALL = (
     "daemon",
     "job",
+    "guard",
     "stacks",
     "diagnose",
     "job_logs",
