@@ -3,7 +3,8 @@
 import pytest
 
 from tests.packaging.support import eventually
-from tests.support.guest_runner import GATED, LIMIT_BYTES, PLAN
+from tests.support.guest_hogs import APPLY_PLAN, GUARDED, HOGS, Planned
+from tests.support.guest_runner import GATED, LIMIT_BYTES, PLAN, Job
 from tests.support.kubernetes_node import PATIENCE_SECONDS, running_node
 
 pytestmark = [pytest.mark.guest, pytest.mark.full]
@@ -56,6 +57,26 @@ def test_a_group_kill_at_a_pods_limit_is_one_incident_with_the_first_victim(node
     assert container["containerID"] == f"containerd://{incident['run']['container']}"
     # As the manual warns, nothing in the container outlives the kill.
     assert not {"trapped", "went-on"} & set(node.run(f"ls {job.folder}").stdout.split())
+
+
+@pytest.mark.parametrize("hog", ["provider, fast", "provider, slow", "core, slow"])
+def test_under_the_guard_the_state_is_saved_and_the_container_lives_on(node, hog):
+    planned = Planned(node.guest, HOGS[hog], lambda config: Job(node.guest, config, None))
+    name, script = planned.job.unit, f"{GUARDED} {APPLY_PLAN} > output 2>&1"
+
+    def run():
+        node.start_in_pod(name, planned.job, script, resources={"limits": {"memory": LIMIT_BYTES}})
+        eventually(lambda: node.pod_status(name)["phase"] == "Failed", PATIENCE_SECONDS)
+        [container] = node.pod_status(name)["containerStatuses"]
+        return container["state"]["terminated"]["exitCode"], planned.job.output().decode()
+
+    outcome = planned.try_once(run)
+    assert outcome.has_every_change, outcome.output
+    assert HOGS[hog].role == "core" or not outcome.is_locked
+    assert "The memory guard stopped the run" in outcome.output
+    incident = node.only_incident()
+    assert (incident["cause"], incident["oom_kills"][0]["killer"]) == ("oom_kill", "tfcoroner")
+    assert place_of(incident) == ("default", name, "build")
 
 
 @pytest.mark.parametrize("verbosity", [0, 2])

@@ -46,6 +46,8 @@ class Machine:
     kernel_arguments: str = ""
     host_port: int | None = None
     """A port on the host's loopback, which the guest reaches at HOST_ADDRESS. It can reach nothing else."""
+    has_own_clock: bool = False
+    """It has one processor, on which an instruction takes 1 ns. So a slow or busy host decides no race."""
 
 
 DEFAULT_MACHINE = Machine()
@@ -148,6 +150,8 @@ def _qemu(machine, image, folder, agent_fd, count_instructions):
         processor = "-machine virt -accel tcg,thread=multi -smp 2 -cpu neoverse-n1"
     elif count_instructions:
         processor = "-accel tcg -icount shift=0,sleep=off -smp 1 -cpu Nehalem"
+    elif machine.has_own_clock:
+        processor = "-accel tcg -icount shift=0 -smp 1 -cpu Nehalem,+rdrand"
     elif os.environ.get("TFCORONER_GUEST_ACCEL") == "kvm":
         processor = "-accel kvm -smp 2 -cpu host"
     else:

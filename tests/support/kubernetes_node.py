@@ -68,6 +68,9 @@ class Node(Runner):
         """Runs the script in the container `build` of a pod, in a folder that is ready to plan."""
         job = Job(self.guest, config, None)
         self.run(f"mkfifo -m 666 {job.folder}/gate; truncate -s 700M {job.folder}/large")
+        return self.start_in_pod(name, job, script, **container)
+
+    def start_in_pod(self, name, job, script, **container):
         variables = {"PATH": "/usr/bin:/opt/tools/bin", "HOME": "/tmp", "CHECKPOINT_DISABLE": "1"}
         variables["AWS_EC2_METADATA_DISABLED"] = "true"
         folders = {"tools": "/opt/tools", "job": job.folder}
