@@ -18,6 +18,7 @@ ALL = (
     "redaction",
     "store",
     "history",
+    "check",
     "limits",
     "service",
     "ebpf",
