@@ -153,8 +153,9 @@ class MemoryGuard:
                     self._stop_core(watched, largest, min(step, Step.KILL_PROVIDERS))
 
     def _members_by_growth(self, watched: _WatchedLimit) -> list[Member]:
+        """Core is blamed only after a fresh search, since a provider may have started since the last."""
         members = sorted(self._survey.members(watched.cores), reverse=True)
-        is_explained = members and _explains_the_growth(members[0], watched)
+        is_explained = members and members[0].is_provider and _explains_the_growth(members[0], watched)
         if is_explained or time.monotonic() < self._searched_at + SEARCH_SECONDS:
             return members
         self._searched_at = time.monotonic()
