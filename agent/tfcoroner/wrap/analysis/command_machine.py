@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 from concurrent.futures import Future
 
 from tfcoroner.host import cgroups, descriptors, procfs
+from tfcoroner.host.guard_report import find_guard_report
 from tfcoroner.model.programs import tool_named
 from tfcoroner.model.run_record import ProcessRecord, RunRecord
 from tfcoroner.settings import Settings
@@ -78,6 +79,14 @@ class CommandMachine(Machine):
             or (core_version(self._program) if self._is_the_command(pid) else None)
         )
         return version
+
+    def describe_unseen(self, core: SeenProcess, member: cgroups.Membership | None) -> RunSetup:
+        """For a command that ended before it was seen. The memory guard may be what ended it."""
+        setup = self.describe(core, self._launch.environ, member, seen_from=os.getpid())
+        setup.context.run.uid = os.getuid()
+        setup.guard_report = find_guard_report(self._ancestors(os.getpid()))
+        setup.context.has_memory_guard = setup.guard_report is not None
+        return setup
 
     def measure(self, process: ProcessRecord) -> bool:
         if process.role == "core":

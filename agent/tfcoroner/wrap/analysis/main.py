@@ -275,8 +275,7 @@ class Analysis:
             last_alive=launch.started,
         )
         core = SeenProcess(process=process, argv=launch.argv)
-        setup = self._machine.describe(core, launch.environ, member, seen_from=os.getpid())
-        setup.context.run.uid = os.getuid()
+        setup = self._machine.describe_unseen(core, member)
         if not tool_named(name):
             # These are the script's, and `sh -c` holds its whole text.
             setup.context.run.command, setup.context.run.command_line = None, []

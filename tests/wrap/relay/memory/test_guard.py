@@ -35,12 +35,14 @@ class GuardedApply:
 
     def __init__(self, folder, wrapper, backend, cleanup):
         self.folder, self._wrapper, self.backend, self._cleanup = folder, wrapper, backend, cleanup
+        self.patch = ""
 
     def start(self, reader, *, guard="--guard=memory", script=None, tool=None, kills_whole_group=True):
         self.cgroup = CgroupStandIn(self.folder / "cgroup", LIMIT, kills_whole_group=kills_whole_group)
         workspace = Workspace(self.folder / "job", self.backend.config + DONE + reader, tool)
         os.mkfifo(workspace.path / "gate")
-        wrapper = patched((*self._wrapper[:-1], guard, "--bundle-dir", self.folder, "--"), self.cgroup.patch)
+        command = (*self._wrapper[:-1], guard, "--bundle-dir", self.folder, "--")
+        wrapper = patched(command, self.cgroup.patch + self.patch)
         with (self.folder / "output").open("wb") as output:
             prefix = (*wrapper, *(("sh", "-c", script) if script else ()))
             self.process = workspace.start(*APPLY, prefix=prefix, stdout=output, stderr=subprocess.STDOUT)
@@ -165,6 +167,13 @@ def test_a_core_that_obeys_the_interrupt_leaves_nothing_to_mend(apply):
     assert (apply.saved, apply.backend.lock) == (3, None)
     assert_is_a_guarded_stop(incident := apply.incident(), "core")
     assert "Core saved its state, with 3 finished changes." in incident["summary"]
+
+
+def test_the_stop_is_an_oom_kill_even_if_the_analysis_starts_too_late_to_see_core(apply):
+    apply.patch = "from tfcoroner.tracking.machine import Machine; Machine.identify = lambda *_, **__: None"
+    assert apply.start(AFTERWARDS).creep_until_it_saves() == 1
+    incident = apply.incident()
+    assert (incident["cause"], incident["oom_kills"][0]["killer"]) == ("oom_kill", "tfcoroner")
 
 
 @pytest.mark.full
