@@ -109,3 +109,20 @@ def test_the_loaders_words_show_a_failed_start_without_the_output(words):
     verdict = diagnose(BEGUN + said(words) + KILLED.replace("signal: killed", "exit status 127"))
     assert (verdict.cause, verdict.victim.provider) == ("start_failure", "kiln")
     assert "lacks a library" in verdict.advice[0]
+
+
+def test_what_core_logs_about_its_plugins_is_its_own():
+    log = BEGUN + record("provider: waiting for RPC address: path=/plugins/planted")
+    verdict = diagnose(log + "a.sh: line 3: 41 Killed  terraform plan\n")
+    assert verdict.summary.endswith('Terraform last logged "provider: waiting for RPC address".')
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        ("created by example.com/kiln.(*Oven).Fire in goroutine 7", "it crashed"),
+        ("created by a user", "memory"),
+    ],
+)
+def test_the_end_of_a_stack_puts_a_crash_before_memory(last, reason):
+    assert diagnose(said(last) + LOST).advice[0].startswith(f"Most likely, {reason}")

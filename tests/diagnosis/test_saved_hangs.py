@@ -7,6 +7,7 @@ import pytest
 from tests.support.diagnosis import PREFIXES, diagnose
 
 BUSY = "kiln_pot.a: Creating...\nkiln_pot.a: Still creating... [id=planted, 59m50s elapsed]\n"
+PROVISIONING = "kiln_pot.a: Provisioning with 'local-exec'...\nkiln_pot.a (local-exec): planted\n"
 WAITS = (
     'dag/walk: vertex "root" is waiting for "provider[\\"acme/kiln\\"] (close)"',
     'dag/walk: vertex "kiln_lid.b" is waiting for "kiln_pot.a[\\"x\\"] (expand)"',
@@ -29,6 +30,10 @@ def as_json(message):
         ("kiln_lid.b: Creating...\n" + BUSY, "not finished with kiln_lid.b, kiln_pot.a.", "in a provider"),
         ("kiln_pot.a: Refreshing state... [id=planted]\n", '"kiln_pot.a: Refreshing state..."', "provider"),
         ("Initializing modules...\n", '"Initializing modules..."', "fetched a module"),
+        ("Initializing modules...\n- Installing acme/kiln v2.0.1...\n", "acme/kiln v2.0.1", "fetched"),
+        ("kiln_pot.a: Creating...\n" + PROVISIONING, "kiln_pot.a", "in a provisioner"),
+        ("kiln_lid.b: Creating...\nkiln_pot.a: Creating...\n" + PROVISIONING, "kiln_lid.b", "in a provider"),
+        ("kiln_pot.a: Destroying... [id=planted]\n" + PROVISIONING, "kiln_pot.a", "in a provider"),
         ("Acquiring state lock. This may take a few moments...\n", "Acquiring state lock", "state's lock"),
         ("+ tofu plan -var a=planted\n", "with no error.", "a question"),
     ],
@@ -47,6 +52,27 @@ def test_the_last_step_chooses_the_likeliest_reason(log, place, reason):
 def test_the_graphs_waits_name_the_step_that_holds_up_the_others(form, prefix):
     verdict = diagnose("".join(prefix + form(wait) for wait in WAITS))
     assert verdict.summary.endswith('Terraform was waiting for kiln_pot.a["x"].')
+    assert "in a provider" in verdict.advice[0]
+    assert len(verdict.evidence) == 1
+
+
+def test_the_waits_of_0_11_read_the_same():
+    waits = ['vertex "root", waiting for: "kiln_pot.a"', 'vertex "kiln_pot.a", waiting for: "provider.kiln"']
+    verdict = diagnose("".join(f"2018/03/01 10:00:00 [TRACE] dag/walk: {wait}\n" for wait in waits))
+    assert verdict.summary.endswith("Terraform was waiting for provider.kiln.")
+
+
+@pytest.mark.parametrize("form", [as_text, as_json])
+@pytest.mark.parametrize("package", ["terraform", "tofu"])
+def test_a_piece_of_cores_log_with_no_start_is_recognised(form, package):
+    last = f"Executing graph transform *{package}.GlazeTransformer"
+    verdict = diagnose(form(f"Completed graph transform *{package}.ClayTransformer") + form(last))
+    assert verdict.summary.endswith(f'last logged "{last}".')
+    assert "building its graph" in verdict.advice[0]
+
+
+def test_another_programs_log_is_not_taken_for_cores():
+    assert diagnose(as_text("Executing graph transform *loom.Weave")).summary.startswith("Nothing here")
 
 
 def test_a_wait_that_has_ended_is_not_named():

@@ -30,6 +30,7 @@ def explain(found: Detection) -> Verdict:
     summary = " ".join([*leading_sentences(found), cause.summary(fate, found), *quoted_last_words(found)])
     if operation := _retried_with_success(found):
         summary += f" A later `{operation}` in these logs succeeded."
+    last_lines = [line for line in chain(*found.last_words.values()) if line not in found.proof]
     return Verdict(
         cause=cause.name,
         certainty=found.certainty,
@@ -43,7 +44,7 @@ def explain(found: Detection) -> Verdict:
         in_flight=found.in_flight,
         collateral_errors=found.collateral_errors,
         errors=found.errors,
-        evidence=[*found.proof, *_observations(found), *found.symptoms, *chain(*found.last_words.values())],
+        evidence=[*found.proof, *_observations(found), *found.symptoms, *last_lines],
         missing=missing(found) + missing_from_the_look(found),
         hazards=hazards(found),
         advice=going_back + advice if layer == "provider" else advice + going_back,

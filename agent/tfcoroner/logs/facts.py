@@ -121,6 +121,8 @@ class Work(Struct, kw_only=True):
     address: str
     action: Action
     evidence: Evidence
+    is_provisioning: bool = False
+    """The provider has created it, and its provisioners have begun."""
 
 
 class Change(Struct, kw_only=True):

@@ -86,6 +86,12 @@ class Lane:
         return "closing" in self.facts.stages and self.facts.progress.success is not None
 
     @property
+    def is_blank(self) -> bool:
+        """Whether no line of the log has yet shown a run."""
+        is_only_one = len(self._lanes.by_name) == 1 and not self.finished
+        return is_only_one and not (self.facts.stages or self.facts.progress.activity or self.facts.has_crash)
+
+    @property
     def is_in_json(self) -> bool:
         """Whether the current run began with the first record of `-json`."""
         return "-json" in self._headings

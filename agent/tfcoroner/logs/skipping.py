@@ -24,6 +24,7 @@ WORDS = (
     "OpenTofu", "terraform ", "tofu ", "- Install", "- Using", "+ provider", "# ", "(new resource",
     "(forces new", "Drift detected", "to workspace", "terraform-bin", "tofu-bin", "terraform1",
     "will stream here", "test.hcl... ", "test.json... ", "Resource targeting", "Job's log", "This step has",
+    "Provisioning",
     # endings
     "nterrupt", "Gracefully", "^C", "Kill", "Terminated", "Hangup", "Abort", "ABORTED", "Segmentation",
     "Bus error", "Illegal instr", "Bad system", "signal", "zsh: ", "Signals.", "killed", "exit", "Exit",

@@ -3,8 +3,8 @@
 import re
 from collections import deque
 
-from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.syntax.colours import without_colour
+from tfcoroner.logs.terraform.progress_lines import PROVISIONING
 
 MAX_LINES_AT_ONCE = 256
 MAX_REMEMBERED = 1024
@@ -19,7 +19,7 @@ _NO_NEWS = re.compile(
     r"|.*?: Still \w+\.\.\. \["
 )
 _INTERRUPTED = re.compile(r'(?:\{"@level":"info","@message":"(?:\\n)?)?Interrupt received\.')
-_PROVISIONING = re.compile(rf"({ADDRESS}): Provisioning with '")
+_PROVISIONING = re.compile(PROVISIONING)
 _ASKED = re.compile(r"(?:var|provider\.[\w-]{1,64})\.[\w-]{1,128}")
 PROMPT = "Enter a value:"
 

@@ -23,6 +23,10 @@ _ADVICE: AdviceByKind = {
         "The file must exist before the run starts. Check the path{at}, and write it from path.module.",
     ),
     "condition": ("A check that the configuration makes{at} has failed. Its message says what must hold.",),
+    "function_panic": (
+        "Check the values that are passed to the function{at}. Null, empty and sensitive ones often do this.",
+        "A function should never panic, so try the latest version of the program that has it.",
+    ),
     "protected": (
         "The plan would destroy a resource that has prevent_destroy. Undo the change that replaces it, or "
         "lift that setting if you mean to destroy it.",
@@ -64,6 +68,7 @@ _WHAT_IS_WRONG = {
     "argument": "A provider did not accept an argument",
     "provider_block": "A provider could not be configured",
     "provisioner_name": "The configuration names a provisioner that core does not have",
+    "function_panic": "Nothing died. A function panicked",
     "condition": "A condition does not hold",
     "constraints": "No version meets the constraints",
 }

@@ -7,6 +7,7 @@ from tfcoroner.diagnosis.detect.live.process_death import GO_DIED
 from tfcoroner.diagnosis.wording.advice import victim_name
 from tfcoroner.diagnosis.wording.processes import describe_end
 from tfcoroner.diagnosis.wording.suspects import STOPPED_FROM_OUTSIDE, Suspect, in_order, memory_ran_out
+from tfcoroner.logs.go.traces import is_stack_line
 from tfcoroner.model.verdict import Victim
 from tfcoroner.phrases import sentence, version_tuple
 
@@ -16,6 +17,7 @@ _UNWATCHED = {
 }
 _RERUN = "rerun as `TF_LOG=DEBUG TF_LOG_PATH=tf.log {tf} ...` and add tf.log too. It may hold secrets."
 _PIN = "Pin the provider to the last version that worked, or upgrade it."
+_WHOLE_LOG = "give `tfcoroner diagnose` the whole of that log, which has the start of the trace."
 _HIDDEN_PANIC = (
     "it panicked. From OpenTofu 1.11, a provider's panic looks just like this: its trace shows only with "
     "TF_LOG=ERROR or more."
@@ -56,6 +58,8 @@ def _suspects(found: Detection) -> list[Suspect]:
         return [*memory, STOPPED_FROM_OUTSIDE, _CORE_CRASHED] if victim.exit_code is None else [_CORE_CRASHED]
     has_its_log = victim.provider in found.last_words
     check = "read its last lines in TF_LOG." if has_its_log else _RERUN
+    if any(is_stack_line(lines[0].text) for lines in found.last_words.values()):
+        return [Suspect("it crashed, since its last line is part of a Go stack.", _PIN, _WHOLE_LOG), *memory]
     if victim.exit_code not in (None, GO_DIED):
         return [Suspect("the provider met an error that it could not go on from, and exited.", _PIN, check)]
     version = version_tuple(found.version)

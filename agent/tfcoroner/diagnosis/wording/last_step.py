@@ -5,6 +5,7 @@ import re
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.wording.suspects import Suspect
 from tfcoroner.logs.terraform.commands import echoed_command
+from tfcoroner.logs.terraform.last_lines import WAITING
 from tfcoroner.logs.terraform.progress_lines import parse_progress
 from tfcoroner.phrases import some
 
@@ -14,6 +15,16 @@ _IN_A_PROVIDER = Suspect(
     "it hung in a provider, which waits for a slow object, or silently retries a call that fails.",
     "Look at the object itself, and check the job's credentials and its way to the API.",
     "run it with `TF_LOG=DEBUG`, and read the provider's last lines. That log may hold secrets.",
+)
+_IN_A_PROVISIONER = Suspect(
+    "it hung in a provisioner, which cannot connect, or whose command waits or left a program running.",
+    "Give the command a time limit, and send the output of any background program to a file.",
+    "read the provisioner's last lines in the job's log, and run its command by hand.",
+)
+_IN_THE_GRAPH = Suspect(
+    "it was still building its graph, which is slow when many resources depend on many others.",
+    "Split the root module, and use depends_on on fewer modules.",
+    _STACKS,
 )
 # By the last stage that the output shows.
 _HANGS = {
@@ -53,7 +64,12 @@ def last_step(found: Detection) -> list[str]:
 
 def hang_of(found: Detection) -> Suspect:
     run = found.account
-    if run.work or any(found.last_words.keys() - {None}):
+    cores = "".join(line.text for line in found.last_words.get(None, []))
+    if run.work and run.work[0].is_provisioning:
+        return _IN_A_PROVISIONER
+    if run.work or any(found.last_words.keys() - {None}) or re.match(WAITING, cores):
         return _IN_A_PROVIDER
+    if " graph transform " in cores:
+        return _IN_THE_GRAPH
     stages = [stage for stage in run.stages if stage not in ("exit", "error", "unlock")]
     return _HANGS.get(stages[-1], _ANYWHERE) if stages and "closing" not in stages else _ANYWHERE

@@ -77,6 +77,8 @@ _BACKEND = (
 
 # These quote the configuration's own words, so nothing in them can change the cause.
 _CONFIGURATION = (
+    # Either the function or its arguments may be at fault.
+    likely(at_start("config_error", "function_panic", "Error in function call.*?failed: panic in function")),
     at_start("config_error", "destroy_cycle", r"Cycle: .*\(destroy"),
     at_start("config_error", "unknown_value", "Invalid (?:count|for_each) argument.*until apply"),
     at_start("config_error", "missing_file", "Invalid function argument(?>.*?no file).*exists at"),

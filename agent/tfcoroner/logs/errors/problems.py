@@ -132,7 +132,8 @@ def _read_cores(problem: Problem, voice: Voice, diagnostic: Diagnostic, text: st
     _take(
         problem, core.read(voice.heading, text) if voice.heading else Meaning("config_error", certain=False)
     )
-    if problem.cause == "config_error" and compiled(_TERRAGRUNTS_FILE).search(problem.place or ""):
+    is_mistake = problem.cause == "config_error" and problem.kind != "function_panic"
+    if is_mistake and compiled(_TERRAGRUNTS_FILE).search(problem.place or ""):
         problem.kind = "terragrunt"
     if problem.kind == "provider_block":
         # Core adds this to any failure of a provider that has no block, so the other error counts more.

@@ -26,6 +26,7 @@ _FUNCTION = re.compile(
     r"(?P<name>panic|[\w~%/-]+\.[\w~%/.·-]*(?:\(\*?\w+(?:\[\.\.\.\])?\)[\w.·-]*)?(?:\[\.\.\.\][\w.-]*)?)"
     r"\((?:[{.)_]|0x|$)"
 )
+_CREATED_BY = re.compile(r"created by [\w~%/-]+\.\S+(?: in goroutine \d+)?$")
 _LOCATION = re.compile(r"(?P<file>\S.{0,500}?\.(?:go|s)):(?P<line>\d{1,9})(?: |$)")
 
 _MEMORY = re.compile(
@@ -113,8 +114,11 @@ class Trace(Struct, kw_only=True):
 
     def _own_frame(self, role: Role | None) -> int | None:
         """The first frame in the victim's own code, or else the first outside Go's library."""
-        # A handler that recovers and panics again stands above the last `panic` frame.
+        # A handler that recovers stands above the last `panic` frame, and a cut stack may show only that.
         start = max((i for i, frame in enumerate(self.frames) if frame.function == "panic"), default=0)
+        is_handlers = self.frames and "recovered" in _signs_of(self.frames[0].function)
+        if is_handlers and self.cut_short and not start:
+            return None
         position = telling_position(self.frames[start:], role)
         return None if position is None else start + position
 
@@ -290,6 +294,11 @@ def parse_trace(text: str, *, source: str, file: str | None = None, role: Role |
         if reader:
             reader.feed(line, Evidence(source=source, file=file, line=number if file else None, text=line))
     return reader.finish() if reader else None
+
+
+def is_stack_line(text: str) -> bool:
+    """Whether the line names a function as a Go stack does."""
+    return bool(_FUNCTION.match(text) or _CREATED_BY.match(text))
 
 
 @functools.lru_cache(maxsize=256)

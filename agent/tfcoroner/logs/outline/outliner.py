@@ -25,7 +25,7 @@ MAX_ERRORS_OF_A_CAUSE = 2000
 """Later ones are only counted. The outline of a very short error is longer than the error."""
 
 # An outline also keeps each record of TF_LOG, and a few lines that mean nothing to a verdict.
-_WORTH_READING = re.compile(any_of((*WORDS, "] ", '"@', "Provisioning", "Still ", "!!!")))
+_WORTH_READING = re.compile(any_of((*WORDS, "] ", '"@', "Still ", "!!!")))
 
 
 class _Entry(Struct):

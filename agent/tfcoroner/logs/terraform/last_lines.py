@@ -6,7 +6,7 @@ only when a process has ended badly.
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from tfcoroner.logs.syntax import records
 from tfcoroner.logs.syntax.lines import whole_words
@@ -22,8 +22,9 @@ _OF_A_PLUGIN = r"\[(?:DEBUG|INFO|WARN|ERROR)\] +(?:provider|plugin)[.:] ?terrafo
 # The plugin libraries log each step of each call.
 _ROUTINE = ("[TRACE]", '"@level":"trace"', "@module=sdk.")
 _NOT_CORES = ("tf_provider_addr", "tf_rpc")
+_CORES_TYPES = (" *terraform.", " *tofu.")
 _PLUGIN_FILE = r"terraform-provider-[\w.+-]{1,200}"
-_OF_CORE = r"(?:^|[\dZ] )\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\] +(?!provider[.:]|plugin[.:])(.*)"
+_OF_CORE = r"(?:^|[\dZ] )\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\] +(?! |(?:provider|plugin)(?:\.|: terraform))(.*)"
 # A plugin may put its own time and level first, and the loader puts the plugin's path there.
 _LEAD_IN = r"(?:[\d/:.TZ+-]{8,40}:? |\[[A-Z]{3,7}\]:? +|\S*terraform-provider-\S+: )*"
 # The message ends where its values begin, since a debug log holds secrets.
@@ -37,8 +38,8 @@ _SAYS_NOTHING = (
 
 LOADER_ERROR = r"[Ee]rror (?:while loading shared|loading shared|relocating) |version `\w+_[\d.]+' not found"
 """How the loaders of glibc and musl refuse a program."""
-WAITING = r'vertex "(?P<waiter>.{1,600}?)" is waiting for "(?P<awaited>.{1,600})"$'
-"""Every few seconds, core logs this for each step of its graph that cannot begin."""
+WAITING = r'vertex "?(?P<waiter>.{1,600}?)"?(?: is|,) waiting for:? "?(?P<awaited>.{1,600}?)"?$'
+"""Every few seconds, core logs this for each step of its graph that cannot begin. The comma is 0.11's."""
 
 
 class LastLines:
@@ -74,6 +75,11 @@ class LastLines:
                 break
             waits.setdefault(wait["waiter"], (wait["awaited"], self._quote(wait[0], number)))
         return [line for awaited, line in waits.values() if awaited not in waits][:1]
+
+    def shows_core(self) -> bool:
+        """Whether a record names one of core's Go types. A paste may lack every other sign of TF_LOG."""
+        lines = chain(*(islice(self._backwards(word, (), 0), MAX_TRIED) for word in _CORES_TYPES))
+        return any(compiled(_OF_CORE).search(_as_text(line)) for _, line in lines)
 
     def latest_plugin(self, since: int) -> list[str]:
         """The file name of the last plugin that logged, if any. A paste may lack the line of its start."""

@@ -12,7 +12,13 @@ from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.changes import MAX_CHANGES
 from tfcoroner.logs.terraform.commands import echoed_command
-from tfcoroner.logs.terraform.progress_lines import REMOTE_RUN, ProgressLine, parse_applied, parse_progress
+from tfcoroner.logs.terraform.progress_lines import (
+    PROVISIONING,
+    REMOTE_RUN,
+    ProgressLine,
+    parse_applied,
+    parse_progress,
+)
 from tfcoroner.model.providers import ProviderId
 from tfcoroner.model.verdict import Evidence
 
@@ -38,6 +44,7 @@ _REMARK = re.compile(
     r"|(?P<test>\S{1,500}\.t(?:f|ofu)test\.(?:hcl|json)\.\.\. )"
     r"|(?P<log_cut>Job's log exceeded limit|This step has been truncated due to its large size)"
 )
+_PROVISIONING = re.compile(PROVISIONING)
 _WORKSPACE = re.compile(r'(?:Created and s|S)witched to workspace "([^"]{1,200})"')
 _TOTAL = re.compile(r"(\d{1,9}) to ([a-z]{1,10})")
 _AT_WORK = ("plan", "apply", "destroy", "refresh", "import", "init", "test", "taint", "untaint")
@@ -85,6 +92,10 @@ class ProgressReader:
             self.step(step, lambda text, _: replace(evidence, text=text), evidence.line or 0, stamp)
             lane.is_held = was_held
             self.working(evidence)
+        elif provisioning := _PROVISIONING.match(text):
+            if (work := facts.progress.in_flight.get(provisioning[1])) and work.action == "create":
+                work.is_provisioning = True
+            return False
         elif success := _SUCCESS.match(text):
             self._succeeded(success, evidence)
         elif working := _WORKING.match(text):
@@ -107,6 +118,8 @@ class ProgressReader:
             self._name_tool(text)
             facts.identity.version = version["version"]
         elif installed := _INSTALLED.match(text):
+            if lane.stage == "init" and not facts.progress.success:
+                self.working(evidence)
             source = installed["source"]
             address = source if source.count("/") == 2 else None
             if address is None and facts.identity.tool:

@@ -44,6 +44,7 @@ WORDS: dict[str, tuple[Activity, Phase]] = {
     "Preparing import...": ("refresh", "done"),
 }
 REMOTE_RUN = r"Running (?:plan|apply) in .{1,100}\. Output will stream here"
+PROVISIONING = rf"({ADDRESS}): Provisioning with '"
 PROGRESS_WORDS = "|".join(map(re.escape, WORDS))
 AFTER_THE_ADDRESS = (
     rf"(?: \((?:deposed|destroy)[^)\n]{{0,30}}\))?: (?P<words>{PROGRESS_WORDS})"

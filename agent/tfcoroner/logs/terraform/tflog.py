@@ -92,6 +92,8 @@ class TfLogReader:
             # A paste of a hang often holds nothing but these lines.
             facts.has_tf_log, facts.progress.activity = True, facts.progress.activity or wait[0]
             facts.plugins.last_words[None] = wait
+        elif self._lane.is_blank and last_lines.shows_core() and (last := last_lines.of(None, 0)):
+            facts.has_tf_log, facts.progress.activity, facts.plugins.last_words[None] = True, last[0], last
         elif facts.has_tf_log and not facts.progress.success:
             ended = facts.stages["exit"].line if "exit" in facts.stages else None
             facts.plugins.last_words[None] = last_lines.of(None, self._since, ended)
