@@ -18,6 +18,7 @@ COMMANDS = (
     "show",
     "bundle",
     "recover",
+    "summary",
     "runs",
     "capacity",
     "ps",

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from tfcoroner.cli.options import json_option, settings_options
+from tfcoroner.cli.progress import progress_line
 from tfcoroner.cli.results import echo_json, echo_text
-from tfcoroner.cli.stored import open_reader, remote_option
+from tfcoroner.cli.stored import open_reader, reading_settings, remote_option
 
 
 @click.command("show")
@@ -27,6 +28,14 @@ def command(
       tfcoroner show 20261225T1053
     """
     incident = open_reader(config, state_dir, remote=remote).get(prefix)
+    if remote:
+        from tfcoroner.recording.fleet_summary import with_fleet_history
+
+        settings = reading_settings(config, state_dir, "incidents", remote=True)
+        with progress_line() as progress:
+            incident, notices = with_fleet_history(incident, settings, progress)
+        for notice in notices:
+            click.echo(notice, err=True)
     if as_json:
         echo_json(incident)
         return
@@ -38,4 +47,6 @@ def command(
     source = RecoverySource.in_store(incident.id, config, state_dir, remote=remote)
     incident = verdict_with_commands(incident, source)
     colour = wants_colour(sys.stdout)
-    echo_text(f"{render_verdict(incident, colour=colour).rstrip()}\n\n{render_details(incident)}")
+    echo_text(
+        f"{render_verdict(incident, colour=colour).rstrip()}\n\n{render_details(incident, in_fleet=remote)}"
+    )

@@ -27,7 +27,7 @@ def root_module_options(function: Function) -> Function:
 
 
 def open_reader(config: Path | None, state_dir: str | None, *, remote: bool) -> "StoreReader | FleetReader":
-    settings = _settings(config, state_dir, "incidents", remote=remote)
+    settings = reading_settings(config, state_dir, "incidents", remote=remote)
     if remote:
         from tfcoroner.recording.fleet import FleetReader
 
@@ -41,7 +41,7 @@ def open_reader(config: Path | None, state_dir: str | None, *, remote: bool) -> 
 def open_history_reader(
     config: Path | None, state_dir: str | None, *, remote: bool
 ) -> "HistoryReader | RunBucketReader":
-    settings = _settings(config, state_dir, "runs", remote=remote)
+    settings = reading_settings(config, state_dir, "runs", remote=remote)
     if remote:
         from tfcoroner.outlets.delivery.run_bucket import RunBucketReader
 
@@ -52,7 +52,7 @@ def open_history_reader(
     return HistoryReader(settings.state_path)
 
 
-def _settings(config: Path | None, state_dir: str | None, what: str, *, remote: bool) -> "Settings":
+def reading_settings(config: Path | None, state_dir: str | None, what: str, *, remote: bool) -> "Settings":
     from tfcoroner.settings import SYSTEM_STATE_DIR, load_settings
 
     settings = load_settings(config, {"state_dir": state_dir})

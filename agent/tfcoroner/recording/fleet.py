@@ -56,7 +56,7 @@ class FleetReader(BucketReader):
         lost = self._lost_between(filters, above, below, limit + 1)
         merged = sorted([*sent.incidents, *lost], key=Position.of, reverse=True)
         cut = Position.of(merged[limit - 1]).cursor if len(merged) > limit else sent.next
-        return replace(sent, incidents=merged[:limit], next=cut, notices=self._notices())
+        return replace(sent, incidents=merged[:limit], next=cut, notices=self.notices())
 
     def get(self, prefix: str | None = None) -> RedactedIncident:
         if prefix is None:
@@ -157,7 +157,8 @@ class FleetReader(BucketReader):
             for one in sent
         )
 
-    def _notices(self) -> list[str]:
+    def notices(self) -> list[str]:
+        """Says what the search for lost runs may have missed."""
         notices = [self._refusal] if self._refusal else []
         if count := len(self._live.damaged):
             notices.append(

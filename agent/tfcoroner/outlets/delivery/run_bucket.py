@@ -5,10 +5,12 @@
 A batch that is sent again has the same key, so whatever reads the files sees each run once.
 """
 
+import math
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import chain, islice
 
 import msgspec
 
@@ -27,7 +29,8 @@ _RUNS = "v1/runs"
 _DAY_FOLDER = re.compile(r".*/day=(\d{4}-\d\d-\d\d)/?", re.ASCII)
 _DAY_MS = 86_400_000
 _MAX_OBJECT_BYTES = 16 * MAX_BATCH_RUNS * MAX_RECORD_BYTES
-_PARALLEL_READS = 16
+_PARALLEL_READS = 48
+_KEYS_AT_ONCE = 1000
 
 
 class RunBucket:
@@ -54,9 +57,9 @@ class RunBucketReader:
             self._store = self._location.connect(retries=2)
 
     def page(self, filters: RunFilters, after: Place | None, limit: int) -> RunPage:
-        runs = (run for day in self._days(filters.before(after)) for run in sorted(day, key=place_of)[::-1])
+        runs = (run for day in self.days(filters.before(after)) for run in sorted(day, key=place_of)[::-1])
         page = RunPage.cut(runs, after, limit)
-        page.notices = self._notices()
+        page.notices = self.notices()
         return page
 
     def ranking(self, filters: RunFilters, offset: int, limit: int) -> Ranking:
@@ -65,7 +68,7 @@ class RunBucketReader:
             try:
                 with as_os_errors():
                     tables = Tables(database)
-                    for day in self._days(filters):
+                    for day in self.days(filters):
                         with tables.changing():
                             tables.add(Entry(job="", run=run) for run in day)
                     tables.refresh_summaries()
@@ -74,24 +77,49 @@ class RunBucketReader:
                 raise UserError(
                     f"Cannot keep the runs in a temporary file: {error.strerror}. Set TMPDIR."
                 ) from None
-        ranking.notices = self._notices()
+        ranking.notices = self.notices()
         return ranking
 
-    def _days(self, filters: RunFilters) -> Iterator[list[PastRun]]:
-        """Each day's runs that match, newest day first. A day is fetched only if it is needed."""
+    def days(
+        self,
+        filters: RunFilters,
+        sample: int | None = None,
+        *,
+        whole_from_ms: float = math.inf,
+        progress: Callable[[str], object] = str,
+    ) -> Iterator[list[PastRun]]:
+        """Yields each day's runs that match, newest day first. A day is fetched only if it is needed.
+
+        Of a day that ends before `whole_from_ms`, only `sample` batches are read. Keys begin with a run's ID,
+        which is a digest, so the first few are as good as any.
+        """
         from concurrent.futures import ThreadPoolExecutor
 
         with self._location.plain_errors(), ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            folders = self._store.list_with_delimiter(_RUNS)["common_prefixes"]
-            for day in sorted(
-                (found[1] for found in map(_DAY_FOLDER.fullmatch, folders) if found), reverse=True
-            ):
-                start = id_time_ms(day.replace("-", ""))
-                if start is not None and filters.since_ms - _DAY_MS < start <= filters.until_ms:
-                    listed = (each for chunk in self._store.list(f"{_RUNS}/day={day}") for each in chunk)
-                    keys = [each["path"] for each in listed if each["path"].endswith(".jsonl")]
-                    batches = pool.map(self._read, keys)
-                    yield _each_once([run for batch in batches for run in batch if filters.admits(run)])
+            wanted, of_next_day = self._day_starts(filters), set[str]()
+            for number, (day, start) in enumerate(wanted, 1):
+                listed = (each["path"] for chunk in self._store.list(f"{_RUNS}/day={day}") for each in chunk)
+                most = sample if start + _DAY_MS <= whole_from_ms else None
+                keys = islice((key for key in listed if key.endswith(".jsonl")), most)
+                runs: list[PastRun] = []
+                while some := list(islice(keys, _KEYS_AT_ONCE)):
+                    runs += filter(filters.admits, chain.from_iterable(pool.map(self._read, some)))
+                    progress(f"Reading day {number} of {len(wanted)}, {day}: {len(runs):,} runs")
+                # Two watchers may see one run end on either side of midnight.
+                runs = [run for run in _each_once(runs) if run.id not in of_next_day]
+                of_next_day = {run.id for run in runs}
+                yield runs
+
+    def _day_starts(self, filters: RunFilters) -> list[tuple[str, int]]:
+        """Returns each day that has runs in that time, and its first millisecond, newest first."""
+        folders = self._store.list_with_delimiter(_RUNS)["common_prefixes"]
+        days = sorted((found[1] for found in map(_DAY_FOLDER.fullmatch, folders) if found), reverse=True)
+        return [
+            (day, start)
+            for day in days
+            if (start := id_time_ms(day.replace("-", ""))) is not None
+            and filters.since_ms - _DAY_MS < start <= filters.until_ms
+        ]
 
     def _read(self, key: str) -> list[PastRun]:
         runs: list[PastRun] = []
@@ -110,7 +138,7 @@ class RunBucketReader:
                 self._unreadable += 1
         return runs
 
-    def _notices(self) -> list[str]:
+    def notices(self) -> list[str]:
         what = "Records that are damaged, or of a later release, are left out"
         return [f"{what}: {self._unreadable}."] if self._unreadable else []
 

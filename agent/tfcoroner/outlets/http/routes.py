@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from tornado.web import Application, url
 
-from tfcoroner.outlets.http import history, incidents
+from tfcoroner.outlets.http import history, incidents, summary
 from tfcoroner.outlets.http.request import NotFoundError, Request, Site, View
 from tfcoroner.outlets.metrics import CONTENT_TYPE, Metrics
 
@@ -23,6 +23,8 @@ ROUTES: dict[str, View] = {
     "/api/v1/capacity": history.capacity_json,
     "/runs": history.runs_page,
     "/api/v1/runs": history.runs_json,
+    "/summary": summary.summary_page,
+    "/api/v1/summary": summary.summary_json,
 }
 """These need the token. The first that matches answers. A view imports what is heavy when it is called."""
 

@@ -28,10 +28,11 @@ def render_columns(columns: Mapping[str, Sequence[str | None]], *, widest: int =
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*cells, strict=True))
 
 
-def render_details(incident: Incident) -> str:
-    """What an incident knows beyond its verdict."""
+def render_details(incident: Incident, *, in_fleet: bool = False) -> str:
+    """What an incident knows beyond its verdict. `in_fleet` says that its history is the fleet's."""
     run, ci, history = incident.run, incident.run.ci, incident.history
     recurs = history and history.occurrences > 1
+    scope = "across the fleet" if in_fleet else "up to this one"
     rows = {
         "Incident": incident.id + ("" if incident.final else " (open: it may still change)"),
         "Time": incident.time,
@@ -42,9 +43,7 @@ def render_details(incident: Incident) -> str:
         "Exit code": None if run.exit_code is None else str(run.exit_code),
         "Job": ci and " ".join(filter(None, [ci.system, ci.project, ci.job, ci.url])),
         "Container": "/".join(filter(None, [run.namespace, run.pod, run.container_name or run.container])),
-        "Seen": history
-        and recurs
-        and f"{history.occurrences} times since {history.first_seen}, up to this one",
+        "Seen": history and recurs and f"{history.occurrences} times since {history.first_seen}, {scope}",
         "Ran well": history and history.last_good_version and f"version {history.last_good_version}",
     }
     return "\n".join(

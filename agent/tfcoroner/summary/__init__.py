@@ -1,0 +1,1 @@
+"""Counts runs and deaths, and tells which deaths are new or began with an upgrade."""
