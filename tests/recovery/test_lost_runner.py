@@ -88,7 +88,9 @@ def test_a_daemon_that_comes_back_replaces_it_with_an_incident_that_keeps_the_li
     with Daemon(tmp_path, upload_url=bucket.as_uri()) as daemon:
         pipeline.start(f"{CORE} > out.log 2>&1")
         wait_for(
-            lambda: any("time_sleep.first" in one.read_text() for one in daemon.state.glob("live/*.[1-9]"))
+            lambda: any(
+                '"address":"time_sleep.first"' in one.read_text() for one in daemon.state.glob("live/*.[1-9]")
+            )
         )
         wait_for_text(daemon.state / "checkpoint", "apply")
         pull_the_plug(pipeline.job, daemon.process)

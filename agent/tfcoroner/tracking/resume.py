@@ -60,6 +60,10 @@ def resume(
     tracker: Tracker, machine: Machine, settings: Settings, records: list[RunRecord], now: float
 ) -> None:
     """Call it once the runs that still live have been adopted afresh."""
+    # A zombie's exit was told while nobody listened, and /proc has nothing left to say of it.
+    for zombie in list(tracker.runs.values()):
+        if zombie.record.ended is None and not machine.is_alive(zombie.record.processes[0]):
+            tracker.forget(zombie)
     by_core = {_core_of(run.record): run for run in tracker.runs.values()}
     for record in records:
         if run := by_core.get(_core_of(record)):

@@ -42,7 +42,7 @@ class Tracker:
         self._admission = Admission(
             machine, listener, self.runs, self._table, follow=self.take_over, wake_for=self._wake_for
         )
-        self.begin = self._admission.begin
+        self.begin, self.forget = self._admission.begin, self._admission.forget
 
     def handle(self, event: events.Event, now: float) -> None:
         match event:

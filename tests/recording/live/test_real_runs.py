@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import random
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.daemon import HOST_SAFE, TFCORONER, Daemon, wait_for
-from tests.support.live import fall_silent, live_files
+from tests.support.live import fall_silent
 from tests.support.workspace import APPLY, Workspace
 
 RUNS = int(os.environ.get("TFCORONER_TEST_RUNS", "10"))
@@ -23,11 +22,12 @@ ENDS = ("exit 0", "exit 1", signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
 def test_no_healthy_failed_or_cancelled_run_is_left_as_lost(tmp_path, bucket, runner, agent):
     prefix = (*TFCORONER, "run", *HOST_SAFE, "--") if agent == "run" else ()
 
+    def begun():
+        return list(bucket.glob("v1/live/index/*/*_begun.json"))
+
     def job(number):
         end = ENDS[number % len(ENDS)]
-        script = (
-            f"sleep {random.Random(number).uniform(0, 2):.2f}; {end}" if isinstance(end, str) else "sleep 60"
-        )
+        script = f"timeout --foreground 120 sh -c 'until test -e go; do sleep 0.2; done'; {end}"
         workspace = Workspace(tmp_path / str(number), CONFIG % script, init=False)
         settings = {
             "TFCORONER_UPLOAD_URL": bucket.as_uri(),
@@ -36,8 +36,13 @@ def test_no_healthy_failed_or_cancelled_run_is_left_as_lost(tmp_path, bucket, ru
         process = workspace.start(
             *APPLY, prefix=prefix, env=settings, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
-        if not isinstance(end, str):
-            wait_for((workspace.path / "began").exists)
+        wait_for((workspace.path / "began").exists)
+        # The others race their first record.
+        if number % 4:
+            wait_for(lambda: any(f'"{workspace.path}"' in path.read_text() for path in begun()))
+        if isinstance(end, str):
+            (workspace.path / "go").touch()
+        else:
             os.killpg(process.pid, end)
         assert b"tfcoroner: warning" not in process.communicate(timeout=120)[0]
 
@@ -49,7 +54,5 @@ def test_no_healthy_failed_or_cancelled_run_is_left_as_lost(tmp_path, bucket, ru
             assert daemon.cli("flush").returncode == 0
             daemon.stop(signal.SIGKILL)
     fall_silent(bucket)
-    begun = [path for path in live_files(bucket) if path.name.endswith("_begun.json")]
-    print(f"{len(begun)} of {RUNS} runs lasted long enough to write a record.")
-    assert begun
+    print(f"{len(begun())} of {RUNS} runs lasted long enough to write a record.")
     assert "runner_lost" not in {one.cause for one in runner.reader().page(limit=1000).incidents}

@@ -61,10 +61,10 @@ def test_another_machine_recovers_to_a_clean_plan(tmp_path, stack, cloud, s3, ag
 
     check = f"recover --check --json --imports recovered.tf --remote {incident['id']} --log job.log"
     result = json.loads(second.output(f"tfcoroner {check} -- terraform {second.variables}"))
-    print(len(finished), result["check"])
     assert result["steps"][0]["text"].startswith("See that the job is over")
     assert result["check"]["plan"]["import"] > 50
-    applied = second.shell(f"terraform {APPLY} -no-color -parallelism=30 {second.variables}")
+    # The provider cannot change a secret's version to a value that the plan does not know yet.
+    applied = second.shell(f"{apply} || {apply}")
     assert applied.returncode == 0, applied.stderr
     planned = second.shell(f"terraform plan -no-color -detailed-exitcode {second.variables}")
     assert planned.returncode == 0, planned.stdout.partition("Terraform will perform")[2] + planned.stderr
