@@ -32,7 +32,9 @@ def test_another_machine_recovers_to_a_clean_plan(tmp_path, stack, cloud, s3, ag
         machine.env |= {f"TFCORONER_{name.upper()}": str(value) for name, value in settings.items()}
         machine.env["NO_PROXY"] = "127.0.0.1"
     agents = (
-        [stack.enter_context(Daemon(tmp_path / "a/daemon", **settings)).process] if agent == "daemon" else []
+        [stack.enter_context(Daemon(tmp_path, state_dir=tmp_path / "a/state", **settings)).process]
+        if agent == "daemon"
+        else []
     )
     apply = f"terraform {APPLY} -no-color -parallelism=30 {first.variables}"
     proxy.withheld = {"CreateRepository"}
