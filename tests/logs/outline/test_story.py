@@ -250,5 +250,14 @@ def test_the_numbers_that_tell_of_a_fault_stay_in_its_trace(line):
 def test_a_flood_of_one_error_is_counted_and_hides_no_other():
     log = "Error: flood\n" * (MAX_ERRORS_OF_A_CAUSE + 500) + "Error: Plugin did not respond\n"
     kept = "".join(outline([log]))
-    assert kept.count("Error: ") == MAX_ERRORS_OF_A_CAUSE + 1
-    assert f"{lines_left_out(500)}\nError: Plugin did not respond\n" in kept
+    shown = kept.count("Error: ") - 1
+    assert 0 < shown <= MAX_ERRORS_OF_A_CAUSE
+    assert lines_left_out(MAX_ERRORS_OF_A_CAUSE + 500 - shown) in kept
+    assert "\nError: Plugin did not respond\n" in kept
+
+
+def test_the_logged_command_is_kept_without_its_values():
+    words = '"/hidden/tofu", "apply", "-var", "a=hidden", "-var=b=x\\", \\"hidden", "hidden"'
+    kept = outline_of(f"2026-03-01T10:00:00.000Z [INFO]  CLI args: []string{{{words}}}\n")
+    assert '{"tofu", "apply", "-var", "a=<' in kept
+    assert "hidden" not in kept

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tfcoroner.logs.outline.command_line import outline_of_command
 from tfcoroner.logs.outline.errors import heading_line
 from tfcoroner.logs.outline.phrases import (
     ADDRESS,
@@ -24,6 +25,7 @@ from tfcoroner.logs.syntax.addresses import TYPE
 from tfcoroner.logs.syntax.markers import words_left_out
 from tfcoroner.logs.syntax.patterns import compiled
 from tfcoroner.logs.syntax.records import text_at
+from tfcoroner.logs.terraform.commands import logged_command
 from tfcoroner.logs.terraform.endings import SIGNALS
 
 # Core has no modules of its own but these first words, and any other first word may be a value.
@@ -120,6 +122,9 @@ def message_line(message: str, record: dict[str, Any] | None) -> str:
             return message[:size] + fields_of_line(message[size:], forms)
         fields = ((name, text_at(record, name)) for name in record)
         return f"{message[:size].rstrip(':')}:{_fields(fields, forms)}"
+    if message.startswith("CLI args: ") and (command := logged_command(message)):
+        words = outline_of_command([command.words[0].rpartition("/")[2], *command.words[1:]])
+        return "CLI args: []string{" + ", ".join(f'"{word}"' for word in words) + "}"
     if step := compiled(_FAILED_STEP).match(message):
         said = message[step.end() :]
         first = compiled(rf"(?:{ADDRESS}: )?").match(said)
