@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from tfcoroner.host import procfs
 from tfcoroner.logs.syntax.addresses import resource_type, without_keys
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.events import signal_name
@@ -45,20 +44,14 @@ class _SpanMaker:
         self, record: RunRecord, times: ChangeTimes, run: PastRun, incident: RedactedIncident | None
     ) -> None:
         self._record, self._times, self._run, self._incident = record, times, run, incident
-        first = self._first = record.processes[0]
-        self._identity = (
-            procfs.boot_id(),
-            record.context.mounts,
-            first.job_pid or first.pid,
-            first.start_ticks,
-        )
+        self._first = record.processes[0]
         self._ended = max(self._first.started, record.ended or time.monotonic())
         self._wall_offset = time.time() - time.monotonic()
         self._verdict = _verdict_attributes(incident) if incident else {}
 
     def id_for(self, *names: object, size: int = 8) -> int:
-        """The daemon and `run` get the same IDs for one run, even where `run` is in a container."""
-        return int.from_bytes(hashlib.sha256(ascii((self._identity, names)).encode()).digest()[:size]) or 1
+        """The daemon and `run` get the same IDs for one run."""
+        return int.from_bytes(hashlib.sha256(ascii((self._record.key, names)).encode()).digest()[:size]) or 1
 
     def of_the_run(self) -> Span:
         run, core, incident = self._run, self._record.core, self._incident
