@@ -4,8 +4,8 @@ from tfcoroner.model.events import Output, Signal
 from tfcoroner.sources.ebpf import source
 
 
-def record(pid, fd, data, lost=0):
-    return source.OUTPUT.pack(1_500_000_000, lost, pid, fd) + data
+def record(pid, fd, data, lost=0, seconds=1.5):
+    return source.OUTPUT.pack(int(seconds * 1e9), lost, pid, fd) + data
 
 
 def test_unbroken_writes_are_joined_and_keep_their_order():
@@ -22,6 +22,15 @@ def test_unbroken_writes_are_joined_and_keep_their_order():
         (1, 1, b"c"),
         (1, 2, b"d"),
     ]
+
+
+def test_standard_output_keeps_its_times_however_late_it_is_read():
+    records = [
+        record(1, 1, b"a", seconds=1),
+        record(1, 1, b"b", seconds=1.125),
+        record(1, 1, b"c", seconds=2),
+    ]
+    assert source.decode_outputs(records) == [Output(1, 1, 1, b"ab"), Output(2, 1, 1, b"c")]
 
 
 def test_gaps_are_never_joined_over():

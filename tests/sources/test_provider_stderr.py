@@ -99,6 +99,26 @@ def test_the_result_does_not_depend_on_where_writes_are_cut(cuts):
     assert (stderr.calls(), stderr.trace()) == ([Call(rpc="ReadResource", type="a_b")], PANIC.decode())
 
 
+LINES = [
+    *(
+        log(message, request)
+        for message in ("Received request", "Received downstream response", "Served request")
+        for request in "12"
+    ),
+    log("Received request", "3", tf_rpc="not a name"),
+    log("Received request", "4" * 200),
+    b'{"@level":"trace"}\n',
+    *PANIC.splitlines(keepends=True),
+    b"tf5server.(*server).ReadResource(0x1)\n",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(LINES), max_size=4).map(b"".join), max_size=12))
+def test_lines_that_are_decoded_together_give_what_they_give_apart(batches):
+    together, apart = fed(*batches), fed(*(half for batch in batches for half in (batch[:1], batch[1:])))
+    assert (together.calls(), together.trace()) == (apart.calls(), apart.trace())
+
+
 @given(st.integers(0, len(PANIC)))
 def test_a_log_line_that_lands_inside_the_trace_is_taken_out(at):
     stderr = fed(PANIC[:at], log("Received request", body="secret"), PANIC[at:])

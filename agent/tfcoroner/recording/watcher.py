@@ -60,7 +60,7 @@ class Watcher:
         self._sink = sink
         self._polling = polling.Poller()
         self._poll_at = self._woke = 0.0
-        self._rescan = False
+        self._rescan = self._is_stormy = False
         without = {*settings.without, *(() if peaks else ("taskstats",))}
         for name in NAMES:
             self.tracker.source_changed(name, OFF)
@@ -75,8 +75,9 @@ class Watcher:
     def step(self, longest_wait: float) -> set[int]:
         """Handles one round of events. Returns the descriptors that were ready, the caller's among them."""
         now = time.monotonic()
-        if (rest := self._woke + BATCH_SECONDS - now) > 0 and not self._sources.backlog:
+        if self._is_stormy and (rest := self._woke + BATCH_SECONDS - now) > 0 and not self._sources.backlog:
             time.sleep(rest)
+            now += rest
         due = min(
             self.tracker.deadline,
             self.lookout.deadline,
@@ -86,7 +87,9 @@ class Watcher:
             now + longest_wait,
         )
         ready = {fd for fd, _ in self.poller.poll(0 if self._sources.backlog else max(0.0, due - now))}
-        now = self._woke = time.monotonic()
+        now = time.monotonic()
+        # A rest is a wake-up too, so it is taken only when events come thick and fast.
+        self._is_stormy, self._woke = bool(ready) and now < self._woke + 2 * BATCH_SECONDS, now
         try:
             self._read(ready, now)
             if now >= self._sources.deadline:
@@ -129,13 +132,17 @@ class Watcher:
     def _tick(self, now: float) -> None:
         self.lookout.collect(now)
         has_sampled = False
+        is_publishing = self.publisher is not None and now >= self.publisher.deadline
+        if EBPF in self._sources.open and (is_publishing or now >= self.tracker.deadline):
+            # Output waits in the kernel until it is asked for.
+            self._read({self._sources.open[EBPF].fileno()}, now)
         if now >= self.tracker.deadline:
             if any(run.due <= now for run in self.tracker.runs.values()):
                 self.drain()
             has_sampled = self.tracker.tick(now)
         if has_sampled or now >= self.lookout.deadline:
             self.lookout.ask(now, everyone=has_sampled)
-        if self.publisher and now >= self.publisher.deadline:
+        if self.publisher and is_publishing:
             self.publisher.step(now)
 
     def _read(self, ready: set[int] | tuple[()] | None, now: float) -> None:

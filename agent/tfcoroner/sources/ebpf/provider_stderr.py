@@ -1,6 +1,9 @@
 """Keeps two things from a provider's standard error: the calls in flight, and a Go trace."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated
 
 import msgspec
 
@@ -30,25 +33,39 @@ STACK_LINE = re.compile(
 PLAIN_LOG = re.compile(rb"\d{4}[/-]\d\d[/-]\d\d[ T]|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]")
 
 
-class _LogLine(msgspec.Struct):
-    message: str = msgspec.field(name="@message")
-    tf_req_id: str
-    tf_rpc: str
-    tf_resource_type: str | None = None
-    tf_data_source_type: str | None = None
-    tf_ephemeral_resource_type: str | None = None
-    tf_list_resource_type: str | None = None
-    tf_action_type: str | None = None
+_Short = Annotated[str, msgspec.Meta(max_length=128)]
 
 
-_decode = msgspec.json.Decoder(_LogLine).decode
+class _LogLine(msgspec.Struct, gc=False):
+    message: _Short = msgspec.field(name="@message")
+    tf_req_id: _Short
+    tf_rpc: _Short
+    tf_resource_type: _Short | None = None
+    tf_data_source_type: _Short | None = None
+    tf_ephemeral_resource_type: _Short | None = None
+    tf_list_resource_type: _Short | None = None
+    tf_action_type: _Short | None = None
+
+    def call(self) -> Call | None:
+        kind = (
+            self.tf_resource_type
+            or self.tf_data_source_type
+            or self.tf_ephemeral_resource_type
+            or self.tf_list_resource_type
+            or self.tf_action_type
+        )
+        is_sound = all(NAME.fullmatch(name) for name in (self.tf_req_id, self.tf_rpc, kind or "-"))
+        return Call(rpc=self.tf_rpc, type=kind or None) if is_sound else None
+
+
+_decoder = msgspec.json.Decoder(_LogLine)
 
 
 class ProviderStderr:
     def __init__(self) -> None:
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, _LogLine] = {}
         self._answered: set[str] = set()
-        self._unwound: Call | None = None
+        self._unwound: _LogLine | None = None
         self._line = b""
         self._overlong = False
         self._message = bytearray()
@@ -64,6 +81,9 @@ class ProviderStderr:
                 self._unwound = None
             self._line, self._overlong = b"", False
             self._end_trace()
+        if not (self._line or self._overlong) and (logs := _only_log_lines(data)):
+            self._note_calls(logs)
+            return
         *lines, rest = data.split(b"\n")
         for line in lines:
             self._extend_line(line)
@@ -73,9 +93,11 @@ class ProviderStderr:
     def calls(self) -> list[Call]:
         """The call that panicked, if one did, and then the rest, oldest first."""
         # "Served request" is logged by a deferred function, so a call that panics logs it too.
-        if self._unwound and f"server).{self._unwound.rpc}(".encode() in self._stacks and self._panicked():
-            return [self._unwound, *self._calls.values()]
-        return list(self._calls.values())
+        calls = list(filter(None, map(_LogLine.call, self._calls.values())))
+        unwound = self._unwound and self._unwound.call()
+        if unwound and f"server).{unwound.rpc}(".encode() in self._stacks and self._panicked():
+            return [unwound, *calls]
+        return calls
 
     def trace(self) -> str:
         """Empty unless a message was followed by a stack, or was the runtime's own fatal error."""
@@ -95,36 +117,27 @@ class ProviderStderr:
             # The runtime prints a line in pieces, and another goroutine's log line can land between them.
             self._line = text
             if b"ved request" in log or b"ved downstream" in log:
-                self._note_call(is_log + log)
+                with suppress(*BAD_JSON):
+                    self._note_calls([_decoder.decode(is_log + log)])
         elif overlong:
             # Its last word is cut, and half of a secret would pass the redactor.
             self._note_text(text.rpartition(b" ")[0] + b" [...]")
         else:
             self._note_text(text)
 
-    def _note_call(self, line: bytes) -> None:
-        try:
-            log = _decode(line)
-        except BAD_JSON:
-            return
-        if log.message == "Served request":
-            call = self._calls.pop(log.tf_req_id, None)
-            if log.tf_req_id in self._answered:
-                self._answered.remove(log.tf_req_id)
-            elif not self._panicked():
-                self._unwound = call
-        elif log.message == "Received downstream response" and log.tf_req_id in self._calls:
-            self._answered.add(log.tf_req_id)
-        elif log.message == "Received request" and len(self._calls) < MAX_CALLS:
-            kind = (
-                log.tf_resource_type
-                or log.tf_data_source_type
-                or log.tf_ephemeral_resource_type
-                or log.tf_list_resource_type
-                or log.tf_action_type
-            )
-            if all(NAME.fullmatch(name) for name in (log.tf_req_id, log.tf_rpc, kind or "-")):
-                self._calls[log.tf_req_id] = Call(rpc=log.tf_rpc, type=kind or None)
+    def _note_calls(self, logs: Iterable[_LogLine]) -> None:
+        calls, answered = self._calls, self._answered
+        for log in logs:
+            if log.message == "Served request":
+                call = calls.pop(log.tf_req_id, None)
+                if log.tf_req_id in answered:
+                    answered.remove(log.tf_req_id)
+                elif not self._panicked():
+                    self._unwound = call
+            elif log.message == "Received downstream response" and log.tf_req_id in calls:
+                answered.add(log.tf_req_id)
+            elif log.message == "Received request" and len(calls) < MAX_CALLS:
+                calls[log.tf_req_id] = log
 
     def _note_text(self, line: bytes) -> None:
         # A provider can print a panic that it survives, so the last one is the death.
@@ -156,3 +169,14 @@ class ProviderStderr:
             self._trace_is_over = True
         else:
             self._message.clear()
+
+
+def _only_log_lines(data: bytes) -> list[_LogLine] | None:
+    """Decodes in one call what a busy provider nearly always gives. It returns None for anything else."""
+    if not (data.startswith(LOG_START) and data.endswith(b"\n")):
+        return None
+    try:
+        logs = _decoder.decode_lines(data)
+    except BAD_JSON:
+        return None
+    return logs if len(logs) == data.count(b"\n") else None

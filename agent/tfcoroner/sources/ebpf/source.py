@@ -1,5 +1,6 @@
 """Turns the records of watch.bpf.c into events."""
 
+import math
 import os
 import select
 import struct
@@ -15,6 +16,8 @@ from tfcoroner.sources.base import SourceDownError
 OBJECT = Path(__file__).with_name("watch.bpf.o")
 OUTPUT_RING_BYTES = 512 << 10
 SIGNAL_RING_BYTES = 32 << 10
+JOINED_NANOSECONDS = 250_000_000
+"""Joined writes have the time of the first, so those to standard output are at most this far apart."""
 PROBE_FD = 0x7FFFFFFF
 COPY_STDOUT, COPY_STDERR, PROBED = 1, 2, 4
 
@@ -25,14 +28,14 @@ WRITE_PROGRAMS = ("on_write", "on_any_call")
 
 OUTPUT = struct.Struct("=QQII")
 SIGNAL = struct.Struct("=QIiiII16s4x")
-TOTALS = struct.Struct("=Q8x")
+TOTALS = struct.Struct("=Q")
 FLAGS = struct.Struct("=I")
 
 
 class EbpfSource:
     """Gives Output, Signal and Lost.
 
-    To spare wake-ups, output may wait in the ring until more follows or a watched process ends.
+    To spare wake-ups, output may wait in the ring until 64 KiB of it has come or a watched process ends.
     One `read` returns all that was written before it. Loss at a process's very end is an Output
     with no data. Of a provider's JSON log, only the lines that open and close a call are copied.
     """
@@ -120,17 +123,17 @@ def decode_signal(record: bytes) -> Signal:
 def decode_outputs(records: Iterable[bytes]) -> list[Output]:
     """Joins each process's unbroken writes to one descriptor: Go prints a trace a few bytes at a time."""
     stretches: list[tuple[int, int, int, int, bytearray]] = []
-    latest: dict[int, tuple[int, bytearray]] = {}
+    latest: dict[int, tuple[int, float, bytearray]] = {}
     for record in records:
         nanoseconds, lost, pid, fd = OUTPUT.unpack_from(record)
         data = record[OUTPUT.size :]
         if not data and not lost:
             latest.pop(pid, None)
-        elif not lost and pid in latest and latest[pid][0] == fd:
-            latest[pid][1].extend(data)
+        elif not lost and (last := latest.get(pid)) and last[0] == fd and nanoseconds < last[1]:
+            last[2].extend(data)
         else:
-            latest[pid] = fd, bytearray(data)
-            stretches.append((nanoseconds, pid, fd, lost, latest[pid][1]))
+            latest[pid] = fd, nanoseconds + JOINED_NANOSECONDS if fd == 1 else math.inf, bytearray(data)
+            stretches.append((nanoseconds, pid, fd, lost, latest[pid][2]))
     return [
         Output(nanoseconds / 1e9, pid, fd, bytes(data), lost)
         for nanoseconds, pid, fd, lost, data in stretches

@@ -9,8 +9,7 @@
 #define KEPT_FOR_LAST_RECORDS (16 << 10)
 #define CHUNK_BYTES (8 << 10)
 #define LOG_HEAD_BYTES 384
-#define WAKE_BYTES (OUTPUT_RING_BYTES / 16)
-#define WAKE_NS 250000000
+#define WAKE_BYTES (OUTPUT_RING_BYTES / 8)
 #define PROBE_FD 0x7fffffff
 
 /* COPY_STDOUT and COPY_STDERR equal their descriptors. */
@@ -48,7 +47,6 @@ struct signal {
 
 struct totals {
     u64 dropped;
-    u64 last_wake;
 };
 
 /* The daemon writes `watched`, so the counts live apart, where it cannot overwrite them. */
@@ -244,14 +242,11 @@ INLINE int has_room(struct process *process, u64 size)
     return taken <= OUTPUT_RING_BYTES && process->queued + size <= 3 * (OUTPUT_RING_BYTES - taken);
 }
 
-INLINE u64 wake_flag(u64 now, u64 size)
+/* The daemon reads whenever it samples its runs, so it is woken only to keep the ring from filling. */
+INLINE u64 wake_flag(u64 size)
 {
-    struct totals *total = only_entry(&totals);
     u64 used = ring_query(&outputs, BPF_RB_AVAIL_DATA);
-    if (!total || (used / WAKE_BYTES == (used + size) / WAKE_BYTES && now - total->last_wake < WAKE_NS))
-        return BPF_RB_NO_WAKEUP;
-    total->last_wake = now;
-    return BPF_RB_FORCE_WAKEUP;
+    return used / WAKE_BYTES == (used + size) / WAKE_BYTES ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP;
 }
 
 GLOBAL int copy_chunk(u32 pid, u32 fd, u64 from, u64 size)
@@ -267,7 +262,7 @@ GLOBAL int copy_chunk(u32 pid, u32 fd, u64 from, u64 size)
         return 0;
     u64 *lost = fd == 1 ? &process->lost[0] : &process->lost[1];
     chunk->head = (struct output){monotonic_ns(), *lost, pid, fd};
-    if (ring_output(&outputs, chunk, sizeof chunk->head + size, wake_flag(chunk->head.time, footprint)))
+    if (ring_output(&outputs, chunk, sizeof chunk->head + size, wake_flag(footprint)))
         return 0;
     __sync_fetch_and_add(lost, -chunk->head.lost_before);
     process->queued += footprint;
