@@ -99,6 +99,7 @@ class Service:
         self._checkpoints.keep(self._watcher, time.monotonic())
         self._server.start()
         gc.freeze()
+        supervision.lock_memory()
         _log.info(
             "tfcoroner %s is watching. Listening on %s; incidents go to %s",
             __version__,

@@ -60,7 +60,7 @@ def _outdates_the_text(
     return changing
 
 
-class Metrics(Collector):
+class Metrics:
     """Thread-safe. `live` is called on the server's thread at each scrape, and must not block."""
 
     def __init__(self, live: Callable[[], LiveStats]) -> None:
@@ -107,6 +107,7 @@ class Metrics(Collector):
         self._gauge("build_info", "The running release.", "version").labels(__version__).set(1)
         self.edition = object()
         self._text = object(), b""
+        self._gauges_text: tuple[object, bytes] = None, b""
 
     @_outdates_the_text
     def incident_final(self, incident: Incident) -> None:
@@ -164,14 +165,18 @@ class Metrics(Collector):
         self._backlogs[target] = backlog
 
     def exposition(self) -> bytes:
-        """Writing out the counters is a third of an idle daemon's work, and they seldom change."""
+        """Writing the text out would be most of an idle daemon's work, and it seldom changes."""
         if (edition := self.edition) is not self._text[0]:
             self._text = edition, generate_latest(self._registry)
-        return self._text[1] + generate_latest(self)
+        if (readings := (self._live(), self._read_backlogs())) != self._gauges_text[0]:
+            self._gauges_text = readings, generate_latest(_Families(list(self._gauges(*readings))))
+        return self._text[1] + self._gauges_text[1]
 
-    def collect(self) -> Iterable[Metric]:
+    def _read_backlogs(self) -> dict[str, Backlog]:
+        return {name: self._backlogs[name]() if name in self._backlogs else Backlog(0, 0) for name in TARGETS}
+
+    def _gauges(self, live: LiveStats, backlogs: Mapping[str, Backlog]) -> Iterable[Metric]:
         """The gauges that are read at the moment of the scrape."""
-        live = self._live()
         processes = {(role,): live.processes.get(role, 0) for role in ROLES}
         yield _family("processes", "Watched processes alive now.", ["role"], processes)
         resident = Tally[tuple[str, ...]]({("core", ""): 0})
@@ -186,9 +191,6 @@ class Metrics(Collector):
         )
         stalled = {(kind,): live.stalled.get(kind, 0) for kind in WAIT_KINDS}
         yield _family("stalled_runs", "Live runs that make no progress, by their wait.", ["kind"], stalled)
-        backlogs = {
-            name: self._backlogs[name]() if name in self._backlogs else Backlog(0, 0) for name in TARGETS
-        }
         lengths = {(name,): backlog.length for name, backlog in backlogs.items()}
         yield _family("delivery_queue_length", "Incidents waiting to be delivered.", ["target"], lengths)
         ages = {(name,): backlog.oldest_age_seconds for name, backlog in backlogs.items()}
@@ -202,6 +204,14 @@ class Metrics(Collector):
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"tfcoroner_{name}", text, labels, registry=self._registry)
+
+
+class _Families(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
 
 
 class _ProviderLabels:

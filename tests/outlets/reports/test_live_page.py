@@ -10,7 +10,7 @@ from tfcoroner.model.incident import CiJob, rfc3339
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.model.stacks import Wait
 from tfcoroner.outlets.http.live_routes import live_routes
-from tfcoroner.outlets.http.request import BusyError
+from tfcoroner.outlets.http.site import BusyError
 from tfcoroner.outlets.reports.wording import moment
 
 __all__ = ["browser", "visit"]

@@ -21,7 +21,7 @@ from tfcoroner.model.sources import EBPF
 from tfcoroner.outlets.delivery import Delivery
 from tfcoroner.outlets.delivery.otel_settings import OTEL, collector_digest
 from tfcoroner.outlets.delivery.targets import target_digests
-from tfcoroner.outlets.http.request import BusyError
+from tfcoroner.outlets.http.site import BusyError
 from tfcoroner.recording.access import RECENT_SECONDS, Caller, JobIdentity, Match
 from tfcoroner.recording.watcher import Watcher
 from tfcoroner.settings import Settings

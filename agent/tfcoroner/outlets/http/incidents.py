@@ -1,7 +1,8 @@
 """Answers about incidents, for programs and for people."""
 
 from tfcoroner.errors import UserError
-from tfcoroner.outlets.http.request import NotFoundError, Request
+from tfcoroner.outlets.http.request import Request
+from tfcoroner.outlets.http.site import NotFoundError
 from tfcoroner.store.query import FILTER_NAMES, Filters, Position
 
 

@@ -2,22 +2,27 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from tfcoroner.model.live_run import LiveSummary
-from tfcoroner.outlets.http import incidents
-from tfcoroner.outlets.http.request import BusyError, Request, View
+from tfcoroner.outlets.http.site import BusyError, View
+
+if TYPE_CHECKING:
+    from tfcoroner.outlets.http.request import Request
 
 
 def live_routes(live_runs: Callable[[], list[LiveSummary]]) -> dict[str, View]:
-    def as_json(request: Request) -> None:
+    def as_json(request: "Request") -> None:
         request.send_json({"runs": live_runs()})
 
-    def page(request: Request) -> None:
+    def page(request: "Request") -> None:
         from tfcoroner.outlets.reports import render_live
 
         request.send_html(render_live(live_runs()))
 
-    def home_page(request: Request) -> None:
+    def home_page(request: "Request") -> None:
+        from tfcoroner.outlets.http import incidents
+
         stalled = 0
         # The stored incidents can be listed even when the watcher is too busy to answer.
         with suppress(BusyError):

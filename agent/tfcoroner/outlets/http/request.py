@@ -1,34 +1,23 @@
-"""The handler behind every route. It decides who may ask, runs the route's view, and words each failure."""
+"""The handler behind every route that needs the token. It runs the view, and words each failure."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, cast
 from urllib.parse import parse_qsl
 
 import msgspec
 from tornado.http1connection import HTTP1Connection
-from tornado.iostream import IOStream, StreamClosedError
+from tornado.iostream import StreamClosedError
 from tornado.web import HTTPError, RequestHandler
 
 from tfcoroner.errors import UserError
-from tfcoroner.outlets.http.tokens import Tokens
-from tfcoroner.settings import Settings
+from tfcoroner.outlets.http.site import COMMON_HEADERS, RESPONSE_SECONDS, BusyError, NotFoundError, Site, View
 from tfcoroner.store.query import DEFAULT_LIMIT, MAX_LIMIT, AmbiguousIdError, NoSuchIncidentError
-from tfcoroner.store.reader import DamagedIncidentError, StoreReader, UnreadableError
+from tfcoroner.store.reader import DamagedIncidentError, UnreadableError
 
-WORKERS = 2
 MAX_WAITING = 256
-RESPONSE_SECONDS = 120.0
-"""The client has this long to take the whole answer."""
-_ALWAYS = {
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "X-Frame-Options": "DENY",
-}
 _TITLES = {
     400: "That cannot be shown",
     401: "Sign in",
@@ -38,40 +27,14 @@ _TITLES = {
 }
 _log = logging.getLogger(__name__)
 
-View = Callable[..., None]
-"""It takes the `Request` and the groups of its route's pattern, and calls one of the `send_` methods.
-
-A UserError that it raises is answered with 400, so the message must name no path on the server.
-"""
-
-
-class NotFoundError(UserError):
-    """It is answered with 404."""
-
-
-class BusyError(UserError):
-    """It is answered with 503."""
-
-
-class Site:
-    """What all requests share."""
-
-    def __init__(self, settings: Settings, note_use: Callable[[IOStream], None]) -> None:
-        self.settings, self.note_use = settings, note_use
-        self.tokens = Tokens(settings)
-        self.reader = StoreReader(settings.state_path)
-        self.workers = ThreadPoolExecutor(WORKERS, "http-worker")
-        self.waiting = 0
-
 
 class Request(RequestHandler):
     """A view runs on a worker's thread. It only fills the buffer, which the loop sends afterwards."""
 
     SUPPORTED_METHODS = ("GET", "HEAD")
 
-    def initialize(self, site: Site, view: View, is_open: bool = False) -> None:
-        """An open view needs no token. It runs on the server's own thread, so it must not block."""
-        self.site, self._view, self._is_open = site, view, is_open
+    def initialize(self, site: Site, view: View) -> None:
+        self.site, self._view = site, view
         self._connection = cast(HTTP1Connection, self.request.connection)
 
     @cached_property
@@ -118,9 +81,7 @@ class Request(RequestHandler):
             self._connection.close()
             return
         site.note_use(self._connection.stream)
-        if self._is_open:
-            self._view(self)
-        elif site.waiting >= MAX_WAITING:
+        if site.waiting >= MAX_WAITING:
             self.send_text(b"Too many requests are waiting for the disk.\n", 503)
         else:
             site.waiting += 1
@@ -140,7 +101,7 @@ class Request(RequestHandler):
 
     def set_default_headers(self) -> None:
         self.clear_header("Server")
-        for name, value in _ALWAYS.items():
+        for name, value in COMMON_HEADERS.items():
             self.set_header(name, value)
 
     def compute_etag(self) -> None:

@@ -1,12 +1,12 @@
 """Says which view answers each address. The addresses are public and never change."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from tornado.web import Application, url
 
 from tfcoroner.outlets.http import history, incidents, summary
-from tfcoroner.outlets.http.request import NotFoundError, Request, Site, View
-from tfcoroner.outlets.metrics import CONTENT_TYPE, Metrics
+from tfcoroner.outlets.http.request import Request
+from tfcoroner.outlets.http.site import NotFoundError, Site, View
 
 ROUTES: dict[str, View] = {
     "/": incidents.list_page,
@@ -29,23 +29,11 @@ ROUTES: dict[str, View] = {
 """These need the token. The first that matches answers. A view imports what is heavy when it is called."""
 
 
-def application(
-    site: Site, metrics: Metrics, healthy: Callable[[], bool], more_routes: Mapping[str, View]
-) -> Application:
-    def health(request: Request) -> None:
-        request.send_text(*((b"ok\n", 200) if healthy() else (b"stalled\n", 503)))
-
-    def scrape(request: Request) -> None:
-        request.send(CONTENT_TYPE, metrics.exposition())
-
-    def route(pattern: str, view: View, *, is_open: bool = False) -> url:
-        return url(pattern, Request, {"site": site, "view": view, "is_open": is_open})
-
+def application(site: Site, more_routes: Mapping[str, View]) -> Application:
     return Application(
         [
-            route("/metrics", scrape, is_open=True),
-            route("/healthz", health, is_open=True),
-            *(route(f"/?{pattern}/?", view) for pattern, view in {**ROUTES, **more_routes}.items()),
+            url(f"/?{pattern}/?", Request, {"site": site, "view": view})
+            for pattern, view in {**ROUTES, **more_routes}.items()
         ],
         default_handler_class=Request,
         default_handler_args={"site": site, "view": _not_found},

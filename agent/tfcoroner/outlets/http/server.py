@@ -10,9 +10,9 @@ from contextlib import suppress
 from tornado.httpserver import HTTPServer
 from tornado.iostream import IOStream, SSLIOStream
 
+from tfcoroner.outlets.http.front import FrontRouter
 from tfcoroner.outlets.http.listener import listen, tls_context
-from tfcoroner.outlets.http.request import Site, View
-from tfcoroner.outlets.http.routes import application
+from tfcoroner.outlets.http.site import Site, View
 from tfcoroner.outlets.metrics import Metrics
 from tfcoroner.settings import Settings
 
@@ -36,7 +36,7 @@ class HttpServer:
         self._tls = tls_context(settings)
         self._site = Site(settings, self._note_use)
         self.tokens = self._site.tokens
-        self._application = application(self._site, metrics, healthy, more_routes)
+        self._router = FrontRouter(self._site, metrics, healthy, more_routes)
         self._listener = listen(settings.listen)
         self._listener.setblocking(False)
         host, port = self._listener.getsockname()[:2]
@@ -62,7 +62,7 @@ class HttpServer:
 
     async def _serve(self) -> None:
         server = HTTPServer(
-            self._application,
+            self._router,
             max_header_size=MAX_HEADER_BYTES,
             max_body_size=MAX_BODY_BYTES,
             idle_connection_timeout=REQUEST_SECONDS,
