@@ -65,10 +65,12 @@ def _install(requirements: list[str], target: Path, architecture: Architecture) 
     )
     for unused in (*target.glob("bin"), *target.glob("*/test"), *target.glob("*/tests")):
         shutil.rmtree(unused)
+    # It would ask the machine for libstdc++. Without it, protobuf encodes in Python.
+    shutil.rmtree(target / "google/_upb")
 
 
 def _keep_notice(library: importlib.metadata.Distribution, folder: Path) -> None:
-    notice = folder / NOTICES / f"{library.name.lower()}-{library.version}"
+    notice = folder / NOTICES / f"{library.name.lower().replace('_', '-')}-{library.version}"
     terms = library.metadata.get("License-Expression") or library.metadata.get("License") or "see its files"
     write(notice / "ORIGIN", f"Its makers' wheel, unchanged. Licence: {terms}.\n".encode())
     for file in library.files or ():

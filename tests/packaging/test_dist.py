@@ -8,9 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from tests.packaging.support import BUILDER, PROJECT, need_packages, package, run
 from tests.support.daemon import Daemon, kill_provider_in_call
+from tests.support.outlets import Receiver
+from tests.support.traces import spans_sent_to
 from tests.support.workspace import SLOW_CALL, Workspace
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
@@ -74,7 +77,9 @@ def test_it_holds_every_file_of_the_agent_and_all_that_they_import(tree):
 
 def test_everything_that_it_carries_has_a_notice(tree):
     notices = {folder.name.rpartition("-")[0] for folder in (tree / "notices").glob("*/")}
-    wheels = {folder.name.partition("-")[0].lower() for folder in tree.glob(f"{AGENT}/../*.dist-info")}
+    wheels = {
+        canonicalize_name(folder.name.partition("-")[0]) for folder in tree.glob(f"{AGENT}/../*.dist-info")
+    }
     assert wheels - notices == {"tfcoroner"}
     assert {"python", "openssl", "libbpf", "elfutils", "systemd-python", "libgcc"} <= notices
 
@@ -104,9 +109,13 @@ def test_a_copy_of_the_launcher_says_what_to_do(tree, tmp_path):
     assert (result.returncode, "Link to bin/tfcoroner" in result.stderr) == (1, True)
 
 
-def test_it_catches_a_killed_provider(tree, tmp_path):
-    with Daemon(tmp_path, command=[tree / "bin/tfcoroner"]) as daemon:
-        pid = kill_provider_in_call(Workspace(tmp_path / "job", SLOW_CALL % 60))
-        incident = daemon.only_incident()
-        assert (incident["cause"], incident["victim"]["pid"]) == ("killed", pid)
-        assert incident["id"].encode() in daemon.bundle(incident)["report.html"]
+def test_it_catches_a_killed_provider_and_sends_its_trace(tree, tmp_path):
+    with Receiver() as collector:
+        variables = {"TFCORONER_OTEL": "true", "OTEL_EXPORTER_OTLP_ENDPOINT": collector.origin}
+        with Daemon(tmp_path, command=[tree / "bin/tfcoroner"], env=variables) as daemon:
+            pid = kill_provider_in_call(Workspace(tmp_path / "job", SLOW_CALL % 60))
+            incident = daemon.only_incident()
+            assert (incident["cause"], incident["victim"]["pid"]) == ("killed", pid)
+            assert incident["id"].encode() in daemon.bundle(incident)["report.html"]
+    with_verdict = [span.name for span in spans_sent_to(collector) if incident["id"] in (span.error or "")]
+    assert sorted(with_verdict) == ["create time_sleep.wait", "terraform apply"]
