@@ -1,6 +1,7 @@
 """A job that applies a stack on the real AWS provider, and is stopped while some calls are in flight."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -48,6 +49,10 @@ class AwsJob(Pipeline):
         self.cores()[-1].kill()
         self.wait()
         self.close()
+
+    def unlock(self):
+        refusal = self.shell(f"{self.tool} state rm -no-color nothing.here").stderr
+        self.output(f"{self.tool} force-unlock -force {re.search(r'ID: +([0-9a-f-]{36})', refusal)[1]}")
 
     def plan(self):
         return self.output(f"{self.tool} plan -lock=false -no-color {self.variables}")

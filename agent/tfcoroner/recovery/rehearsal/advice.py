@@ -124,9 +124,10 @@ def steps(
         )
     if findings.found:
         yield Step(text=f"Make sure that the dead run made each object that {name} marks as UNCONFIRMED.")
+    when = ", once the dead run's lock is released" * _may_be_locked(findings.recovery)
     if stale := findings.stale:
         yield Step(
-            text="Back the state up. The copy holds secrets, so delete it when all is well.",
+            text=f"Back the state up{when}. The copy holds secrets, so delete it when all is well.",
             command=f"(umask 077 && set -C && {core('state pull')} > {BACKUP})",
         )
         if gone := [_address(search.address) for search in stale if not search.moved_to]:
@@ -138,7 +139,6 @@ def steps(
     # The rehearsed plan had the flags of this variable, and an apply does not read it.
     flags = [*flags_in({"TF_CLI_ARGS_plan": environ.get("TF_CLI_ARGS_plan", "")}), *job.flags]
     words = list(dict.fromkeys(map(_flag, sorted(flags, key=lambda flag: flag_name(flag) == "var"))))
-    when = ", once the dead run's lock is released" * _may_be_locked(findings.recovery)
     text = f"Apply{when}. Read the plan that it shows, since the cloud may have changed meanwhile."
     text += f" {JOB_FLAGS} stands for your -var flags." * (JOB_FLAGS in words)
     yield Step(text=text, command=core("apply", *words))
