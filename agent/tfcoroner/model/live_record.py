@@ -20,6 +20,7 @@ MAX_CHAIN = 32
 """Each record in a chain is at least twice as long as the next, so a real chain has at most 18."""
 BROKEN_CHAIN = "Some of the run's records are missing or damaged."
 
+_PLANNED_ACTIONS = frozenset({"create", "update", "delete", "replace"})
 _Time = Annotated[str, Meta(pattern=r"(?a)\A2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z\Z")]
 _Sequence = Annotated[int, Meta(ge=0, lt=1_000_000)]
 
@@ -42,7 +43,7 @@ class LiveRecord(Struct, kw_only=True):
     core_ended: bool = False
     """Whether core has ended in a way that is still being judged."""
     memory: Memory
-    resident_bytes: Annotated[int, Meta(ge=0, lt=1 << 60)] | None = None
+    resident_bytes: int | None = None
     changes: SeenChanges
     """Only a record that follows no other has `planned`."""
 
@@ -50,7 +51,12 @@ class LiveRecord(Struct, kw_only=True):
         holder = self.lock_holder
         window = (holder.earliest, holder.latest) if holder else ()
         for text in self.time, self.run.started or self.time, *window:
-            datetime.fromisoformat(text)
+            datetime.fromisoformat(text).timestamp()
+        if not _PLANNED_ACTIONS.issuperset((self.changes.planned or {}).values()):
+            raise ValueError("The plan has an action that is not known.")
+        counts = self.resident_bytes, self.memory.peak_bytes, self.memory.limit_bytes, self.changes.unlisted
+        if not all(0 <= (count or 0) < 1 << 64 for count in counts):
+            raise ValueError("A count is out of range.")
 
     @property
     def timestamp(self) -> float:

@@ -182,3 +182,20 @@ def test_a_real_server_gives_its_own_time(s3, monkeypatch):
     monkeypatch.setattr(time, "time", lambda real=time.time: real() + 7200)
     (run,) = runner.reader().open_runs(Filters())
     assert run.silent_seconds < 3600
+
+
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [
+        ('"time_sleep.wait":"create"', '"time_sleep.wait":"crea|e"'),
+        ('"unlisted":0', '"unlisted":-1'),
+        ('"earliest":"2026-12', '"earliest":"2026-13'),
+    ],
+)
+def test_a_record_that_is_json_but_makes_no_sense_is_damaged(runner, bucket, sound, damaged):
+    shutil.copytree(FIXTURE, bucket, dirs_exist_ok=True)
+    newest = min((bucket / "v1/live/records").rglob("*.json"))
+    newest.write_text(newest.read_text().replace(sound, damaged))
+    fall_silent(bucket)
+    page = runner.reader().page()
+    assert (page.incidents, len(page.notices)) == ([], 1)
