@@ -1,3 +1,3 @@
 """Finds out why Terraform, OpenTofu or a provider died. The modules are private."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
