@@ -1,1 +1,1 @@
-"""Incidents on disk: one writer, any number of readers. docs/operating/storage.md has the layout."""
+"""Incidents on disk: one writer, any number of readers. docs/reference/storage.md has the layout."""

@@ -16,7 +16,7 @@ from tfcoroner.outlets.delivery.run_bucket import RunBucket, RunBucketReader
 from tfcoroner.settings import Settings
 from tfcoroner.store.history.query import RunFilters, parse_cursor
 
-MANUAL = Path(__file__).parents[3] / "docs/operating/capacity.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/capacity.md"
 
 
 @pytest.fixture
