@@ -13,6 +13,7 @@ from tfcoroner.host import procfs
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.run_record import CHANGING_COMMANDS, RunRecord
 from tfcoroner.recording.watcher import Watcher
+from tfcoroner.redaction.redactor import RecallingRedactor
 from tfcoroner.settings import Settings
 from tfcoroner.store.query import Filters
 from tfcoroner.store.reader import StoreReader
@@ -45,6 +46,8 @@ class Checkpoints:
         self._due = 0.0
         self._latest: tuple[float, dict[_Shape, tuple[RunRecord, dict[str, str]]]] = (0.0, {})
         self._redacted: dict[_Shape, RunRecord] = {}
+        self._texts: dict[str, dict[str, str]] = {}
+        """By run, each text of its record as it was last redacted."""
 
     def restore(self, watcher: Watcher, settings: Settings, copies: "LocalCopies | None") -> None:
         tracker, now = watcher.tracker, time.monotonic()
@@ -93,7 +96,8 @@ class Checkpoints:
 
     def _write(self) -> None:
         cursor, runs = self._latest
-        self._redacted = {shape: self._redacted.get(shape) or resume.storable(*runs[shape]) for shape in runs}
+        self._texts = {key: self._texts.get(key, {}) for key, _ in runs}
+        self._redacted = {shape: self._redacted.get(shape) or self._redact(*runs[shape]) for shape in runs}
         checkpoint = resume.Checkpoint(
             boot_id=self._boot_id,
             booted_at=time.time() - time.monotonic(),
@@ -105,6 +109,11 @@ class Checkpoints:
         durable, self._had_changing_runs = changing or self._had_changing_runs, changing
         content = msgspec.json.encode(checkpoint)
         self._recorder.attempt(lambda: self._store.save_checkpoint(content, durable=durable))
+
+    def _redact(self, record: RunRecord, secrets: dict[str, str]) -> RunRecord:
+        redactor = RecallingRedactor(secrets, self._texts[record.key])
+        self._texts[record.key] = redactor.results
+        return resume.storable(record, redactor)
 
 
 def _restore_changes(stored: list[RedactedIncident], runs: Mapping[str, LiveRun], settings: Settings) -> None:

@@ -171,6 +171,23 @@ class Redactor:
         return Needles(exact), WrappedValues(spaced)
 
 
+class RecallingRedactor(Redactor):
+    """For a record that is redacted again and again with the same secrets, and changes little in between.
+
+    `earlier` is the `results` of the last time. Where all the text is in it, no search table is built.
+    """
+
+    def __init__(self, secrets: Mapping[str, str], earlier: Mapping[str, str]) -> None:
+        super().__init__(secrets)
+        self.results: dict[str, str] = {}
+        self._earlier = earlier
+
+    def text(self, text: str, names: Collection[bytes] = ()) -> str:
+        if text not in self.results:
+            self.results[text] = self._earlier[text] if text in self._earlier else super().text(text, names)
+        return self.results[text]
+
+
 def _distinct(items: Iterable[bytes]) -> Iterator[bytes]:
     seen = set()
     for item in items:

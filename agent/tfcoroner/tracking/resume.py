@@ -37,11 +37,11 @@ class Checkpoint(Struct, kw_only=True):
     runs: list[RunRecord] = []
 
 
-def storable(record: RunRecord, secrets: dict[str, str]) -> RunRecord:
+def storable(record: RunRecord, redactor: Redactor) -> RunRecord:
     """The record without secrets, and with the names that a kernel line is matched by."""
     from tfcoroner.logs.outline.run_record import outline_of_record
 
-    stored = Redactor(secrets).struct(outline_of_record(record))
+    stored = redactor.struct(outline_of_record(record))
     for process, original in zip(stored.processes, record.processes, strict=True):
         process.kill = None
         if role_by_comm(original.comm):
