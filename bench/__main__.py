@@ -18,6 +18,8 @@ ALL = (
     "redaction",
     "store",
     "history",
+    "summary",
+    "upgrades",
     "check",
     "limits",
     "service",

@@ -5,7 +5,7 @@ import sys
 
 from tests.support.fleets import HARMLESS, NEW, OLD, blamed, upgrading_fleet
 
-FLEETS = 200
+FLEETS = 100
 FIRST_SEED = 10_000
 """The tests use lower ones."""
 BAD_RATES = (0.05, 0.1, 0.3, 1.0)

@@ -15,7 +15,7 @@ def one_module(*stages, **fields):
     for version, runs, every in stages:
         for number in range(runs):
             cause = "panic" if every and number % every == every // 2 else None
-            fleet.run(6 - len(fleet.records) / 144, cause, aws=version, **fields)
+            fleet.run(6 - len(fleet.records) / 1440, cause, aws=version, **fields)
     return fleet
 
 
@@ -37,6 +37,7 @@ def test_at_most_one_in_a_hundred_harmless_releases_is_blamed():
         ([(OLD, 100, 0), (NEW, 50, 5), ("6.11.0", 100, 5)], [(NEW, OLD)]),
         ([(OLD, 100, 0), (NEW, 50, 3), ("6.11.0", 100, 0)], [(NEW, OLD)]),
         ([("6.8.0", 100, 0), (OLD, 2, 0), (NEW, 100, 5)], [(NEW, "6.8.0")]),
+        ([(OLD, 2200, 20), (NEW, 200, 3)], [(NEW, OLD)]),
         ([(OLD, 100, 0), (NEW, 2, 1)], []),
         ([(OLD, 3, 0), (NEW, 100, 5)], []),
         ([(OLD, 100, 6), (NEW, 100, 5)], []),
@@ -50,6 +51,7 @@ def test_at_most_one_in_a_hundred_harmless_releases_is_blamed():
         "the fault stays",
         "the next release mends it",
         "the version before hardly ran",
+        "a common fault gets far worse",
         "too few deaths",
         "too few runs before",
         "it died before too",
@@ -93,6 +95,13 @@ def test_the_exact_test_gives_the_textbook_values():
     tea = Toll(4, 1), Toll(4, 3)
     assert chance_of_so_few([tea]) == pytest.approx(17 / 70)
     assert chance_of_so_few([(Toll(1, 0), Toll(1, 1))] * 3) == pytest.approx(1 / 8)
+
+
+def test_the_approximation_for_many_deaths_is_close_to_the_exact_test(monkeypatch):
+    tables = [(Toll(1000, 60), Toll(800, 70)), (Toll(500, 50), Toll(900, 110))]
+    approximate = chance_of_so_few(tables)
+    monkeypatch.setattr("tfcoroner.summary.chances._MAX_EXACT_DEATHS", 1000)
+    assert approximate == pytest.approx(chance_of_so_few(tables), rel=0.1)
 
 
 def test_versions_are_in_the_order_of_their_release():

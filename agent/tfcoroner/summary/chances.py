@@ -32,8 +32,8 @@ def chance_of_so_few(tables: Sequence[tuple[Toll, Toll]]) -> float:
     tables = [(first, second) for first, second in tables if first.runs and second.runs]
     seen = sum(first.deaths for first, _ in tables)
     if seen > _MAX_EXACT_DEATHS:
-        # The work grows with the square of this count, which is not few by any measure.
-        return 1
+        # The exact test's work grows with the square of this count.
+        return _approximate_chance(tables, seen)
     by_count = [1.0] + [0.0] * seen
     for first, second in tables:
         deaths = first.deaths + second.deaths
@@ -47,6 +47,16 @@ def chance_of_so_few(tables: Sequence[tuple[Toll, Toll]]) -> float:
             for total in range(seen + 1)
         ]
     return sum(by_count)
+
+
+def _approximate_chance(tables: Sequence[tuple[Toll, Toll]], seen: int) -> float:
+    """This is the Cochran-Mantel-Haenszel test, which comes close to the exact one when deaths are many."""
+    expected = variance = 0.0
+    for first, second in tables:
+        both = Toll(first.runs + second.runs, first.deaths + second.deaths)
+        expected += first.runs * both.rate
+        variance += first.runs * second.runs * both.rate * (1 - both.rate) / (both.runs - 1)
+    return math.erfc((expected - seen - 0.5) / math.sqrt(2 * variance)) / 2 if variance else 1
 
 
 def fits_by_time(died: Sequence[bool]) -> tuple[float, float]:

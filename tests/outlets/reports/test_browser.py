@@ -4,12 +4,14 @@ import pytest
 
 from tests.outlets.reports import samples
 from tests.support.browser import browser, check_readable
+from tests.support.fleets import upgrading_fleet
 from tests.support.incidents import incident as numbered
 from tests.support.outlets import idle_metrics
 from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.outlets.http import HttpServer
 from tfcoroner.outlets.reports import render_html, render_index, render_live
 from tfcoroner.outlets.reports.listing import Listing
+from tfcoroner.outlets.reports.summary_page import render_summary_page
 from tfcoroner.settings import Settings
 from tfcoroner.store.query import Page
 from tfcoroner.store.writer import Store
@@ -31,7 +33,14 @@ def stalled_run(like):
     )
 
 
+def hostile_summary():
+    fleet = upgrading_fleet(1, "bad release")
+    fleet.run(1, "oom_kill", victim=samples.HOSTILE, aws=samples.HOSTILE)
+    return render_summary_page(fleet.summary(), {"project": samples.HOSTILE})
+
+
 PAGES = {
+    "summary": hostile_summary,
     "full": lambda: render_html(samples.full(), samples.attachments(), served=True),
     "bare": lambda: render_html(samples.bare(), []),
     "hostile": lambda: render_html(samples.hostile(), samples.attachments(samples.HOSTILE)),
