@@ -43,6 +43,9 @@ def test_the_incident_the_record_and_the_webhook_are_sent_by_the_end(panicking, 
     assert receiver.incidents() == [incident]
     assert [one["incident"] for one in applies(bucket)] == [incident["id"]]
     assert "tfcoroner: warning" not in result.stderr
+    summary = read(bucket, "summary")
+    assert (summary["runs"], [group["incident"] for group in summary["groups"]]) == (1, [incident["id"]])
+    assert [one["name"] for one in summary["versions"] if one["deaths"]] == [incident["victim"]["provider"]]
 
 
 @pytest.mark.parametrize(("answer", "said"), [("hang", "within flush_seconds"), (404, "It answered 404")])

@@ -34,6 +34,8 @@ def test_an_upload_can_be_listed_shown_and_bundled_from_another_machine(tmp_path
     env = variables(settings)
     assert made.id in tfcoroner("list", "--remote", env=env).stdout
     assert json.loads(tfcoroner("show", "--remote", "--json", made.id[:10], env=env).stdout)["id"] == made.id
+    summary = json.loads(tfcoroner("summary", "--remote", "--json", "--since", made.time, env=env).stdout)
+    assert [group["incident"] for group in summary["groups"]] == [made.id]
     assert tfcoroner("bundle", "--remote", "-o", "-", env=env, text=False).stdout == bundle_bytes(
         made, attachments(made)
     )
