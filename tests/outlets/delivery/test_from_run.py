@@ -79,6 +79,17 @@ def test_a_daemon_with_the_same_targets_sends_alone(tmp_path, panicking, bucket,
     assert "tfcoroner: warning" not in result.stderr
 
 
+def test_a_death_that_both_sent_counts_once_in_the_summary(tmp_path, panicking, bucket):
+    with Daemon(tmp_path / "daemon", upload_url=bucket) as daemon:
+        panicking.watcher = daemon
+        result = run(panicking, socket=tmp_path / "no-socket", upload_url=bucket)
+        assert daemon.cli("flush").returncode == 0
+        assert daemon.metric("tfcoroner_delivery_sent_total", target="upload") == 1
+    summary = read(bucket, "summary")
+    assert "tfcoroner: warning" not in result.stderr
+    assert (summary["runs"], summary["deaths"]) == (len(read(bucket, "runs")["runs"]), 1)
+
+
 @pytest.mark.full
 def test_a_run_in_a_container_that_cannot_reach_the_daemon_counts_once(tmp_path, panicking, bucket):
     with Daemon(tmp_path / "daemon", upload_url=bucket) as daemon:
