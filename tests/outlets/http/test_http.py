@@ -77,6 +77,23 @@ def test_the_token_is_made_once_and_is_private(tmp_path):
     assert (tmp_path / "a/token").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_token_from_another_machines_image_is_replaced_unless_a_person_wrote_it(tmp_path, monkeypatch):
+    machine_id, token = tmp_path / "machine-id", tmp_path / "state/token"
+    monkeypatch.setattr("tfcoroner.outlets.http.tokens.MACHINE_ID", machine_id)
+
+    def token_on(machine):
+        machine_id.write_text(machine)
+        with serving(token.parent):
+            return token.read_text()
+
+    baked = token_on("builder\n")
+    assert token_on("builder\n") == token_on("") == baked
+    own = token_on("runner-1\n")
+    assert token_on("runner-1\n") == own != baked
+    token.write_text("the-fleets\n")
+    assert token_on("runner-2\n") == "the-fleets\n"
+
+
 def test_a_token_is_rotated_with_no_restart(tmp_path, caplog):
     def accepted():
         return [

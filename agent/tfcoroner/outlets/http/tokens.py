@@ -5,6 +5,8 @@ import hashlib
 import hmac
 import logging
 import secrets
+from contextlib import suppress
+from pathlib import Path
 
 from tfcoroner.errors import UserError
 from tfcoroner.outlets.secret_files import decode_secret, locate, read_secret
@@ -12,6 +14,9 @@ from tfcoroner.settings import Settings
 from tfcoroner.store.folder import Folder
 
 FILE = "token"
+ORIGIN_FILE = "token.origin"
+"""Holds a digest of the token that was last made, and a digest of the machine that made it."""
+MACHINE_ID = Path("/etc/machine-id")
 _log = logging.getLogger(__name__)
 
 
@@ -64,12 +69,31 @@ class Tokens:
             return
         try:
             with Folder.open(self._state_path, create=True) as state:
-                if FILE not in state.names():
-                    state.write(FILE, [secrets.token_hex(32).encode() + b"\n"])
+                if FILE not in state.names() or _was_made_elsewhere(state):
+                    token = secrets.token_hex(32).encode() + b"\n"
+                    state.write(FILE, [token])
+                    state.write(ORIGIN_FILE, [b" ".join(_origin(token))])
         except OSError as error:
             raise UserError(
                 f"Cannot write a token in {self._state_path}: {error.strerror}. Choose another --state-dir."
             ) from None
+
+
+def _origin(token: bytes) -> list[bytes]:
+    """Gives the digests of the token and of this machine, or nothing if the machine has no ID."""
+    with suppress(OSError):
+        if machine := MACHINE_ID.read_bytes().strip():
+            return [hashlib.sha256(text).hexdigest().encode() for text in (token, token + machine)]
+    return []
+
+
+def _was_made_elsewhere(state: Folder) -> bool:
+    """Whether the token came with a machine's image, so that others have it too. An edited one is kept."""
+    with suppress(OSError):
+        if noted := (state.read(ORIGIN_FILE) or b"").split():
+            here = _origin(state.read(FILE) or b"")
+            return noted[:1] == here[:1] and noted != here
+    return False
 
 
 def _offered_token(authorization: str) -> bytes | None:
