@@ -17,7 +17,7 @@ LIMITED, BALLAST = f"MemoryMax={1024 * MIB}", 850 * MIB
 WHOLE_GROUP = "OOMPolicy=kill"
 ONE_AT_A_TIME = "OOMPolicy=continue"
 SHARES = [0.9 - 0.2 * n / 19 for n in range(20)]
-FILL_THE_CACHE = "truncate -s 400M cached; dd if=cached of=/dev/null bs=1M"
+FILL_THE_CACHE = "test -e cached || { truncate -s 200M cached; dd if=cached of=/dev/null bs=1M; }"
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ class TestOnCgroupV2:
         planned, apply = plan(machine, SPIKES[role]), f"GOGC=off {APPLY_PLAN}"
         [alone] = planned.try_many([(apply, None)], ballast=BALLAST, wrapper="")
         tries = [
-            (f"{FILL_THE_CACHE if n % 4 == 0 else 'rm -f cached'}; {apply}", int(alone.peak / share))
+            (f"{FILL_THE_CACHE if n < 5 else 'rm -f cached'}; {apply}", int(alone.peak / share))
             for n, share in enumerate(SHARES)
         ]
         outcomes = planned.try_many(tries, WHOLE_GROUP, ballast=BALLAST)

@@ -97,7 +97,7 @@ class Planned:
             # Cached outside the job's cgroup, the programs stay put, so QEMU translates them only once.
             cat /opt/tools/bin/terraform $(find -L .terraform -name 'terraform-provider-*') > /dev/null
             # In tmpfs, a hole is read at full speed, and takes no page cache.
-            truncate -s 900M /dev/shm/large; truncate -s 4M /dev/shm/small; truncate -s 100K /dev/shm/tiny
+            truncate -s 900M /dev/shm/large; truncate -s 1M /dev/shm/small; truncate -s 100K /dev/shm/tiny
             """
         )
 
