@@ -62,10 +62,12 @@ def test_a_group_kill_at_a_pods_limit_is_one_incident_with_the_first_victim(node
 @pytest.mark.parametrize("hog", ["provider, fast", "provider, slow", "core, slow"])
 def test_under_the_guard_the_state_is_saved_and_the_container_lives_on(node, hog):
     planned = Planned(node.guest, HOGS[hog], lambda config: Job(node.guest, config, None))
-    name, script = planned.job.unit, f"{GUARDED} {APPLY_PLAN} > output 2>&1"
+    # The pod has its own /dev/shm. The ballast leaves little to grow, which saves time.
+    prepare = "truncate -s 900M /dev/shm/large; fallocate --length 850M /ram/ballast"
+    name, script = planned.job.unit, f"{prepare}; {GUARDED} {APPLY_PLAN} > output 2>&1"
 
     def run():
-        node.start_in_pod(name, planned.job, script, resources={"limits": {"memory": LIMIT_BYTES}})
+        node.start_in_pod(name, planned.job, script, resources={"limits": {"memory": "1Gi"}})
         eventually(lambda: node.pod_status(name)["phase"] == "Failed", PATIENCE_SECONDS)
         [container] = node.pod_status(name)["containerStatuses"]
         return container["state"]["terminated"]["exitCode"], planned.job.output().decode()
