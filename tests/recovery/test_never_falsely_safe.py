@@ -1,6 +1,7 @@
 """Real runs that leave something behind, and print little or nothing that shows it."""
 
 import json
+import os
 import re
 import signal
 
@@ -10,7 +11,7 @@ import pytest
 from tests.recovery.pipeline import APPLY, RUN, Pipeline
 from tests.support.cloud import AWS
 from tests.support.cloud_proxy import cloud_proxy
-from tests.support.daemon import freeze, provider_in_call
+from tests.support.daemon import descendants, freeze, provider_in_call, wait_for
 from tests.support.workspace import SLOW_CALL
 
 MADE = 'resource "random_uuid" "a" {}\n'
@@ -144,3 +145,21 @@ def test_a_killed_test_leaves_objects_that_are_in_no_state(pipeline):
         assert "are in no state" in words(left)
         assert "by hand" in words(left)
         assert not re.search("Creating|force-unlock|import", words(left))
+
+
+@pytest.mark.parametrize(("pipe", "is_whole"), [("tee copy", True), ("grep --line-buffered .", False)])
+def test_only_a_copier_in_the_pipe_leaves_the_list_whole(stack, tmp_path, pipe, is_whole):
+    pipeline = Pipeline(tmp_path)
+    stack.callback(pipeline.close)
+    pipeline.add("net", MADE + THEN_SLOW)
+    # The shell waits, so that the pipe's reader is there when core is first seen.
+    script = f"(read go <start; exec terraform -chdir=net {APPLY}) 2>&1 | {pipe}"
+    os.mkfifo(pipeline.checkout / "start")
+    pipeline.start(f"{RUN} -- bash -o pipefail -c '{script}'")
+    wait_for(lambda: descendants(pipeline.job, pipe.split()[0]), what="the pipe's reader")
+    pipeline.wait_until_watched()
+    (pipeline.checkout / "start").write_text("\n")
+    pipeline.wait_until(lambda log: "time_sleep.wait: Creating" in log)
+    wait_for(lambda: pipeline.providers("time"), what="the provider")[-1].kill()
+    pipeline.wait()
+    assert (pipeline.json("recover")["gaps"] == []) == is_whole

@@ -113,11 +113,20 @@ def _seen_changes(snapshot: Snapshot, account: Account, command: CommandLine) ->
     seen = snapshot.changes or SeenChanges(gaps=[NOT_FOLLOWED])
     if not command.changes_resources or command.operation == "test":
         return SeenChanges(until=seen.until)
+    if _was_copied_to_its_end(snapshot, account):
+        seen = replace(seen, may_be_filtered=False)
     if seen.may_be_filtered:
         return replace(seen, gaps=[*seen.gaps, FILTERED])
     is_all_kept = snapshot.saw_stdout and not (snapshot.joined_late or seen.is_mixed)
     # Output that is still empty looks unseen to the reader that follows it.
     return seen if seen.saw_progress or seen.saw_plan or not is_all_kept else changes_in(account)
+
+
+def _was_copied_to_its_end(snapshot: Snapshot, account: Account) -> bool:
+    """A `tee` leaves no line out, unless it dies with core or with the job. Core's errors come last."""
+    core = snapshot.record.core
+    has_exited = core is not None and core.exit_code is not None and bool(account.problems)
+    return snapshot.is_heard_whole and has_exited and not _was_cancelled(snapshot.record)
 
 
 def _saw_all_errors(snapshot: Snapshot, account: Account, command: CommandLine, seen: SeenChanges) -> bool:
