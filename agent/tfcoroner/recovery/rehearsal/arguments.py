@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tfcoroner.errors import UserError
+from tfcoroner.recovery.arguments import JOB_FLAGS
 
 _COMMANDS = ("apply", "plan", "destroy")
 _VARIABLES = ("var", "var-file")
@@ -51,6 +52,11 @@ def plan_flags(words: Sequence[str]) -> list[str]:
     kept, rest = [], iter(words)
     for word in rest:
         name, has_value, value = word.lstrip("-").partition("=")
+        if word == JOB_FLAGS:
+            raise UserError(
+                f"Replace {JOB_FLAGS} with the flags of the job's own plan, such as -var, -target or"
+                " -destroy. If it had no others, leave the word out."
+            )
         if not word.startswith("-"):
             raise UserError(
                 "--check makes its own plan, so it takes no saved plan. After --, give the program and the"

@@ -84,9 +84,12 @@ class Discovery:
 
     def _read(self, bodies: dict[str, str]) -> dict[str, str]:
         run = self._core.read_data(lookups.data_text(bodies), bodies)
+        if any(f"{address}: Reading" in run.output for address in bodies):
+            return lookups.ids_read(run.output)
         # A block that the provider finds invalid keeps all the others from being read.
         failed = {error.address for error in plan_errors(run)}
-        valid = {address: body for address, body in bodies.items() if address not in failed}
-        if valid and valid != bodies and not any(f"{address}: Reading" in run.output for address in bodies):
-            run = self._core.read_data(lookups.data_text(valid), valid)
-        return lookups.ids_read(run.output)
+        simpler = {
+            one: lookups.without_place(body) if one in failed else body for one, body in bodies.items()
+        }
+        again = {one: body for one, body in simpler.items() if one not in failed or body != bodies[one]}
+        return self._read(again) if again and again != bodies else lookups.ids_read(run.output)

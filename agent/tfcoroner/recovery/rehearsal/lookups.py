@@ -34,6 +34,11 @@ def data_body(planned: PlannedChange, block: ResourceBlock, schema: TypeSchema) 
     return "".join(f"  {name} = {text}\n" for name, text in values.items())
 
 
+def without_place(body: str) -> str:
+    """Some data sources take a name or a region, but not both."""
+    return "".join(line for line in re.findall(r".+\n", body) if line.split()[0] not in _PLACING)
+
+
 def data_text(bodies: Mapping[str, str]) -> str:
     labels = {address: address.split(".") for address in bodies}
     return "".join(f'data "{labels[one][1]}" "{labels[one][2]}" {{\n{bodies[one]}}}\n' for one in bodies)

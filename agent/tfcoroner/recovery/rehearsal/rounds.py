@@ -141,11 +141,12 @@ class Rounds:
             if any(error.address and error.file for error in errors):
                 self._too_early.setdefault(search.address, (search.attempt, imports_that_work))
             search.reject(Problem.PROTECTED if is_protected else search.problem or Problem.REFUSED)
-        elif search.is_finished or search.given:
+        elif search.printed or search.given or (search.is_finished and search.attempt.source == "arguments"):
             search.reject(Problem.NOT_FOUND)
         elif search.attempt.source == "arguments":
             search.close(Problem.ABSENT)
         else:
+            # A guessed ID that names nothing says nothing about the object.
             search.reject(Problem.UNSEARCHED)
 
     def _choose_attempts(self) -> None:
