@@ -68,6 +68,7 @@ def test_a_labelled_log_gets_its_recovery(tfcoroner, case):
         ("$ terraform destroy -target=$WHAT", "-target=ADDRESS"),
         ("$ terraform destroy -auto-approve", "JOB_FLAGS"),
         ("$ terraform apply saved.plan", "JOB_FLAGS"),
+        ("$ terraform destroy -target=a_b.c \\\n  -var-file=a.tfvars", "-target=a_b.c JOB_FLAGS"),
         ("", "JOB_FLAGS"),
     ],
 )
@@ -75,6 +76,22 @@ def test_the_last_step_of_a_targeted_run_is_never_wider_than_the_run(tfcoroner, 
     (tmp_path / "job.log").write_text(f"{echo}\n{TARGETED}")
     got = json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))
     assert re.fullmatch(f"terraform (?:destroy|apply) {flags}", got["steps"][-1]["command"])
+
+
+@pytest.mark.parametrize(
+    ("commands", "applies"),
+    [
+        (['plan -out "/a/b.tfplan"'], []),
+        (['apply "/a/b.tfplan"'], ["terraform apply JOB_FLAGS"]),
+        (['plan -out "/a/b.tfplan"', 'apply "/a/b.tfplan"'], ["terraform apply JOB_FLAGS"]),
+    ],
+)
+def test_only_a_killed_apply_of_atlantiss_is_told_to_apply(tfcoroner, tmp_path, commands, applies):
+    said = (f'running {json.dumps(f"/bin/terraform {one}")} in "/a": signal: killed' for one in commands)
+    lines = (json.dumps({"level": "error", "ts": "2026-12-30T07:00:00.000Z", "msg": one}) for one in said)
+    (log := tmp_path / "job.log").write_text("".join(f"{line}\n" for line in lines))
+    printed = tfcoroner("recover", "--log", str(log))
+    assert re.findall(r"(?m)terraform apply.*$", printed) == applies
 
 
 def test_the_file_of_imports_says_first_that_it_is_untried(tfcoroner):

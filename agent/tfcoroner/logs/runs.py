@@ -166,9 +166,12 @@ class Lane:
         if ending.names_core and fatal_signal(ending) and self.stage != "exit":
             # With no echo, a run that is killed before its first line shows only this one.
             has_ended = self.is_closed or (facts.errors.count and not facts.stops.interrupts)
-            if has_ended and facts.command is None:
+            command = reported_command(ending.evidence.text)
+            earlier = facts.command if facts.stops.endings else None
+            is_another = command and earlier and command.operation != earlier.operation
+            if is_another or (has_ended and facts.command is None):
                 self.next_run()
-            facts.command = facts.command or reported_command(ending.evidence.text)
+            facts.command = facts.command or command
         if facts.progress.activity or facts.errors.count or facts.has_crash or ending.pid:
             self.note("exit", ending.evidence)
 

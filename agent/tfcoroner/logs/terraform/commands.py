@@ -18,6 +18,11 @@ _CALL = (
 )
 _ECHO = re.compile(rf"(?:(?:[\w.-]+@[\w.-]+:\S*?)?\$|\++|##\[group\]Run|Run|\[command\]) ?{_CALL}")
 _REPORTED = re.compile(rf" {{2,}}{_CALL}")
+# A wrapper may have run a whole script, of which any command may have been the one that ended.
+_QUOTED = re.compile(rf"""running ["'](?:(?:ba)?sh -c["' ]+)?(?!.*(?:;|&&|\|\||\\n)){_CALL}""")
+_PLACE = re.compile(r"""["'] in \\?["']""")
+_UNSEEN = "..."
+"""Stands for the rest of a command that goes on beyond its line, so that its flags do not count as known."""
 _LOGGED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
@@ -27,8 +32,10 @@ def echoed_command(text: str) -> Command | None:
 
 
 def reported_command(text: str) -> Command | None:
-    """Reads the command in a shell's line such as `812 Killed     terraform apply`."""
-    return _of_call(_REPORTED.search(text))
+    """Reads the command in a shell's line such as `812 Killed     terraform apply`, or in Atlantis's."""
+    command, *place = _PLACE.split(text, maxsplit=1)
+    quoted = _QUOTED.search(command.replace('\\"', '"')) if place else None
+    return _of_call(quoted or _REPORTED.search(text))
 
 
 def logged_command(text: str) -> Command | None:
@@ -39,7 +46,7 @@ def logged_command(text: str) -> Command | None:
 def _of_call(call: re.Match[str] | None) -> Command | None:
     if call is None:
         return None
-    lexer = shlex.shlex(call["words"].removesuffix("\\"), posix=True, punctuation_chars="|&;<>")
+    lexer = shlex.shlex(call["words"], posix=True, punctuation_chars="|&;<>")
     lexer.whitespace_split = True
     words: list[str] = []
     try:
@@ -50,7 +57,7 @@ def _of_call(call: re.Match[str] | None) -> Command | None:
                 break
             words.append(word)
     except ValueError:
-        pass  # The line ends inside a quote, so the words before it are all that is known.
+        words.append(_UNSEEN)  # The line ends inside a quote, or with a backslash.
     return _of_words(words, call["folder"])
 
 

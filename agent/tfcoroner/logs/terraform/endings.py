@@ -51,6 +51,8 @@ _ENDINGS = tuple(
         # Atlantis, Terragrunt and other Go wrappers
         rf".{{0,200}}?running \\?[\"'](?P<command>.{{1,2000}}?): (?:signal: (?P<word>{_GO_WORD})"
         rf"|exit status (?P<code>\d{{1,3}}))",
+        rf"(?!Error: (?!signal)).{{0,300}}?signal: (?P<word>{_GO_WORD}): running "
+        r"[\"'](?=.{0,300}(?:terraform|tofu)[\w.-]{0,20} )(?P<command>.{1,2000})[\"'] in ",
         rf"(?!Error: (?!signal))(?:\* |.{{0,300}}?(?:[Ee]rror|failed|exited|\])[^\"]{{0,300}}?:? )?signal: "
         rf"(?P<word>{_GO_WORD})(?: \(core dumped\))?(?:$|: running)",
         r"(?!Error: ).{0,200}?[Ff]ailed to (?:run|execute) (?:[Tt]erraform|tofu)[\w ]{0,40}: "
