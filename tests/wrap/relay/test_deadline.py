@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from tests.support import buildbot, toolchain
 from tests.support.backend import remote_backend
-from tests.support.daemon import wait_for, wait_for_text
+from tests.support.daemon import freeze, provider_in_call, wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
-from tests.wrap.cancels import ONE_DONE_AND_ONE_SLOW, saved, stand_in_for_core
-from tests.wrap.jobs import patched, terragrunt_apply
+from tests.wrap.cancels import ONE_DONE_AND_ONE_SLOW, WITH_A_CALL_IN_FLIGHT, saved, stand_in_for_core
+from tests.wrap.jobs import follows_a_run, patched, terragrunt_apply
 from tfcoroner.cli.run import command as run_command
 
 # The deadline comes at an event, however slow the machine.
@@ -59,6 +59,26 @@ def test_the_state_is_saved_and_the_lock_is_freed(due_when_told, backend, tool, 
         False,
     )
     assert "Incident" not in output
+
+
+@pytest.mark.parametrize("is_killed", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_stop_at_the_deadline_is_not_blamed_on_a_cancel(due_when_told, backend, is_killed, tmp_path):
+    workspace = Workspace(tmp_path, backend.config + WITH_A_CALL_IN_FLIGHT)
+    job = workspace.start(
+        *APPLY, prefix=due_when_told, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    provider = provider_in_call(job)
+    wait_for(lambda: follows_a_run(job), what="the analysis to see core")
+    freeze(provider)
+    (tmp_path / "due").touch()
+    assert any("Interrupt received" in line for line in job.stdout)
+    if is_killed:
+        provider.parent().kill()
+    provider.kill()
+    said = " ".join(job.stdout.read().split())
+    job.wait()
+    assert "interrupted at its deadline" in said
+    assert [one for one in ("had been cancelled", "Find who", "run --deadline") if one in said] == []
 
 
 def test_each_terragrunt_unit_has_one_interrupt(due_when_told, tmp_path):

@@ -3,7 +3,13 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Interrupted
-from tfcoroner.diagnosis.wording.advice import ANSWER_BEFOREHAND, sent_by, steps_to_guard, time_given
+from tfcoroner.diagnosis.wording.advice import (
+    AFTER_THE_DEADLINE,
+    ANSWER_BEFOREHAND,
+    sent_by,
+    steps_to_guard,
+    time_given,
+)
 from tfcoroner.diagnosis.wording.last_step import hang_of, last_step
 from tfcoroner.diagnosis.wording.stops import STOPS
 from tfcoroner.diagnosis.wording.suspects import in_order
@@ -31,7 +37,9 @@ class InterruptedCause(Cause[Interrupted]):
             if fate.reached_core
             else "The job was cancelled or timed out during the run."
         )
-        if fate.reason in STOPS:
+        if fate.cancel.began_at_deadline:
+            first = "The run was interrupted at its deadline, by `tfcoroner run`."
+        elif fate.reason in STOPS:
             first = STOPS[fate.reason].summary
         if fate.prompt:
             first = f"{first} {waiting_for_an_answer(fate.prompt.variable)}"
@@ -42,6 +50,8 @@ class InterruptedCause(Cause[Interrupted]):
     def advice(self, fate: Interrupted, found: Detection) -> list[str]:
         if fate.prompt:
             return [ANSWER_BEFOREHAND]
+        if fate.cancel.began_at_deadline:
+            return [AFTER_THE_DEADLINE, *(steps_to_guard(found) if found.aftermath.end != "orderly" else ())]
         if fate.reason in STOPS:
             hang = [hang_of(found)] if fate.reason == "time_limit" and _may_have_hung(fate, found) else []
             return [*in_order(hang, found), STOPS[fate.reason].next_step]
@@ -51,8 +61,8 @@ class InterruptedCause(Cause[Interrupted]):
         ]
         if found.aftermath.needs_mending:
             steps.append(
-                "If it was a time-out, start the command with `tfcoroner run --deadline`, which stops "
-                "it in good order before that."
+                "If it was a time-out, set `tfcoroner run --deadline` to some minutes less than the job's "
+                "limit. That stops it in good order."
             )
         if not found.signal:
             steps.append(

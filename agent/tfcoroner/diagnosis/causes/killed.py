@@ -3,7 +3,13 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Killed, NotOomReason
-from tfcoroner.diagnosis.wording.advice import sent_by, steps_to_guard, time_given, victim_name
+from tfcoroner.diagnosis.wording.advice import (
+    AFTER_THE_DEADLINE,
+    sent_by,
+    steps_to_guard,
+    time_given,
+    victim_name,
+)
 from tfcoroner.diagnosis.wording.stops import STOPS
 from tfcoroner.diagnosis.wording.suspects import (
     OWN_SIGNALS,
@@ -49,10 +55,16 @@ class KilledCause(Cause[Killed]):
                 "Its container was stopped: when the first process ends, the kernel kills the rest."
             )
         if fate.cancel:
-            sentences += [*([] if fate.reason else ["The job had been cancelled."]), *time_given(fate.cancel)]
+            if fate.cancel.began_at_deadline:
+                sentences.append("It had been interrupted at its deadline.")
+            elif not fate.reason:
+                sentences.append("The job had been cancelled.")
+            sentences += time_given(fate.cancel)
         return " ".join([*sentences, _WAS_IT_MEMORY[fate.oom_alibi]])
 
     def advice(self, fate: Killed, found: Detection) -> list[str]:
+        if fate.cancel and fate.cancel.began_at_deadline:
+            return [*self._whom_to_suspect(fate, found), AFTER_THE_DEADLINE]
         # Only a signal before the kill gives the guard the time to act.
         return [*self._whom_to_suspect(fate, found), *(steps_to_guard(found) if fate.cancel else ())]
 

@@ -54,6 +54,8 @@ class Crashed(Struct, kw_only=True):
 class Cancel(Struct, kw_only=True):
     seconds_given: float | None = None
     """From the first signal to the end of core."""
+    began_at_deadline: bool = False
+    """That signal was the interrupt of `run --deadline`."""
 
 
 class Killed(Struct, kw_only=True):

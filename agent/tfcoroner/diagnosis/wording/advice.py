@@ -11,6 +11,10 @@ ANSWER_BEFOREHAND = (
     "Nobody can answer in CI. Pass -input=false, so that it fails at once, and give the answer beforehand: "
     "-var or TF_VAR_name for a variable, and a saved plan or -auto-approve for an apply."
 )
+AFTER_THE_DEADLINE = (
+    "Core waits for its calls in flight, so the deadline must leave time for the slowest before the job's "
+    "time limit. If the run was only slow, raise both, or split the root module."
+)
 
 
 def victim_name(found: Detection) -> str:

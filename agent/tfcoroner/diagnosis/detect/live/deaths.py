@@ -91,8 +91,12 @@ def with_limit(run: RunEvidence, kill: OomKill) -> OomKill:
 
 
 def cancel_of(run: RunEvidence) -> Cancel:
-    began, ended = run.cancelled_at or run.record.job_cancelled, run.record.ended
-    return Cancel(seconds_given=max(0.0, ended - began) if began and ended else None)
+    deadline = next((one.time for one in run.record.stop_actions if one.reason == "deadline"), None)
+    began, ended = deadline or run.cancelled_at or run.record.job_cancelled, run.record.ended
+    return Cancel(
+        seconds_given=max(0.0, ended - began) if began and ended else None,
+        began_at_deadline=deadline is not None,
+    )
 
 
 def _logs_may_decide(run: RunEvidence) -> bool:
