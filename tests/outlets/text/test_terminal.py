@@ -44,3 +44,9 @@ def test_a_command_is_never_wrapped():
     command = "`terraform import 'module.a.kiln_pot.b[\"one two three\"]' ID`"
     verdict = Verdict(cause="vanished", summary="Gone.", advice=["word " * 14 + command])
     assert command in render_verdict(verdict, colour=False)
+
+
+def test_an_address_is_never_wrapped():
+    address = 'module.a["one two three four five six"].kiln_pot.b'
+    verdict = Verdict(cause="vanished", summary="Gone.", advice=["word " * 14 + address])
+    assert address in render_verdict(verdict, colour=False)

@@ -1,6 +1,7 @@
 """A verdict for a person at a terminal: what happened and what to do come first, and then the proof."""
 
 import os
+import re
 import textwrap
 import unicodedata
 from typing import TextIO
@@ -21,6 +22,8 @@ from tfcoroner.phrases import program
 
 WIDTH = 100
 _LABEL_WIDTH = 10
+_KEPT_WHOLE = re.compile(r'`[^`]*`?|\["[^"]{0,200}"\]')
+"""A command, or the key in an address, stays on one row so that it can be copied."""
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "33"
 
 
@@ -177,9 +180,7 @@ def _quote(evidence: Evidence) -> str:
 
 
 def _wrap(text: str, width: int) -> list[str]:
-    # A command stays on one row, so that it can be copied.
-    parts = printable(text).split("`")
-    text = "`".join(part.replace(" ", "\0") if index % 2 else part for index, part in enumerate(parts))
+    text = _KEPT_WHOLE.sub(lambda part: part[0].replace(" ", "\0"), printable(text))
     indent = "  " if text.startswith("- ") else "   " if text[1:3] == ". " else ""
     rows = textwrap.wrap(
         text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
