@@ -146,3 +146,21 @@ def test_an_error_does_not_prove_the_end_of_changes_that_follow_it(
     )
     got = json.loads(tfcoroner("recover", "--json", "--log", str(log)))
     assert (got["retry"], [one["address"] for one in got["changes"]]) == ("unsafe", ["kiln_pot.a"])
+
+
+@pytest.mark.parametrize(
+    ("end", "is_safe"),
+    [
+        ("Apply complete! Resources: 1 added, 0 changed, 0 destroyed.\n", True),
+        ("Error: execution halted\n", False),
+    ],
+)
+def test_after_an_interrupt_only_the_closing_line_shows_that_the_lock_is_free(
+    tfcoroner, tmp_path, end, is_safe
+):
+    (tmp_path / "job.log").write_text(
+        "Plan: 1 to add, 0 to change, 0 to destroy.\naws_vpc.a: Creating...\n"
+        f"aws_vpc.a: Creation complete after 1s [id=vpc-1]\nInterrupt received.\n{end}"
+    )
+    got = json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))
+    assert (got["retry"] == "safe") == is_safe

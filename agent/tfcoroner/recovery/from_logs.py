@@ -141,7 +141,11 @@ def _lock(account: Account, command: CommandLine, end: End) -> LockState:
         # Core prints its errors just before it unlocks, so a cancel can still end it in between.
         signals = [fatal_signal(ending) for ending in account.endings]
         has_exited = not any(signals) and bool(signals or not account.interrupts or "exit" in account.stages)
-        return "free" if has_exited else lock_after_a_death(command, account.backend, has_locked=False)
+        # Its closing line comes after that.
+        has_closed = bool(account.success) and "closing" in account.stages and not any(signals)
+        if has_exited or has_closed:
+            return "free"
+        return lock_after_a_death(command, account.backend, has_locked=False)
     has_locked = bool(account.backend and account.activity) and not command.only_installs
     lock = lock_after_a_death(command, account.backend, has_locked=has_locked)
     # Core prints "Acquiring" and "Releasing" only when that call is slow, and before it returns.

@@ -30,6 +30,9 @@ for outcome in trials(seeds, options.jobs, **how):
     totals.update({"seeds": 1, "seeds with a fault": bool(outcome.faults)})
     totals.update({f"with the fault `{fault.partition(':')[0]}`" for fault in outcome.faults})
     totals.update({"objects lost": outcome.lost, "locks left": outcome.is_locked})
-    totals.update({"plainly safe": outcome.is_plainly_safe, "of those, not called safe": is_missed})
+    totals.update(
+        {"safe": outcome.is_safe, "safe, and called so": outcome.is_safe and outcome.retry == "safe"}
+    )
+    totals.update({"plainly safe": outcome.is_plainly_safe, "plainly safe, but not called so": is_missed})
 for name, count in totals.items():
     print(f"{name}: {count:d}")

@@ -14,8 +14,7 @@ def follow_steps(crash, recoveries, kept, outcome):
     if scenario.backend != "local":
         (crash.pipeline.checkout / ROOT / ".terraform/environment").unlink(missing_ok=True)
     before = crash.stack.recorded()
-    # Core itself has marked these, so doing nothing would not have kept them past the next apply.
-    kept = {key: address for key, address in kept.items() if before.get(key, {}).get("status") != "tainted"}
+    kept = without_tainted(kept, before)
     reader = Reader(crash, outcome)
     for recovery in recoveries:
         reader.follow(recovery)
@@ -32,6 +31,11 @@ def follow_steps(crash, recoveries, kept, outcome):
     if reader.was_told_safe and (twice := doubled(services)):
         faults.append(f"check: it said safe_to_apply, and the apply left two of {twice}")
     return faults
+
+
+def without_tainted(kept, recorded):
+    """Core itself has marked those, so doing nothing would not keep them past the next apply."""
+    return {key: one for key, one in kept.items() if recorded.get(key, {}).get("status") != "tainted"}
 
 
 def doubled(services):

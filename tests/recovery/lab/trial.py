@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.recovery.lab.crash import Crash
-from tests.recovery.lab.reader import doubled, follow_steps
+from tests.recovery.lab.reader import doubled, follow_steps, without_tainted
 from tests.recovery.lab.scenario import draw
 from tests.recovery.lab.services import serving
 from tests.recovery.lab.stack import address_of
@@ -28,8 +28,10 @@ class Outcome:
     lost: int = 0
     """How many objects the crash left outside the state."""
     is_locked: bool = False
+    is_safe: bool = False
+    """The run was safe to repeat, and the evidence was whole."""
     is_plainly_safe: bool = False
-    """The run was safe to repeat, the evidence was whole, and no create was cut off."""
+    """Besides, it was not safe by luck: an unsafe run would have left other evidence."""
     story: str = ""
 
 
@@ -99,7 +101,8 @@ def _judge(crash, doomed, outcome):
     outcome.story += "\n".join(json.dumps(one, indent=1) for one in recoveries)
     is_called_safe = all(one["retry"] == "safe" for one in recoveries)
     outcome.retry = "safe" if is_called_safe else "not safe"
-    outcome.is_plainly_safe = is_whole and is_clean and not crash.cut_a_create
+    outcome.is_safe = is_whole and is_clean
+    outcome.is_plainly_safe = outcome.is_safe and not _depends_on_luck(crash)
     if _hides_a_whole_run(scenario):
         return
 
@@ -114,8 +117,19 @@ def _judge(crash, doomed, outcome):
         pipeline.shell(crash.command(as_retry=True))
         if twice := doubled(services):
             outcome.faults.append(f"safe: a retry left two of {twice}")
+        # An orderly end gets no incident, though core may have tainted what it was making.
+        kept = kept if sources else without_tainted(kept, recorded)
         if gone := sorted(address for key, address in kept.items() if key not in services.objects):
             outcome.faults.append(f"safe: a retry destroyed {gone}")
+
+
+def _depends_on_luck(crash):
+    """Whether a create, or the release of the lock, was still open when the evidence ends."""
+    scenario = crash.scenario
+    is_cut_off = scenario.blow in ("kill core", "kill the group", "interrupt core twice")
+    outlives_its_job = scenario.blow == "cancel as GitHub does" and scenario.script != "direct"
+    may_keep_a_lock = is_cut_off and scenario.backend != "local"
+    return crash.cut_a_create or (crash.was_struck and (may_keep_a_lock or outlives_its_job))
 
 
 def _hides_a_whole_run(scenario):
