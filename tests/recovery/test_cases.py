@@ -94,6 +94,41 @@ def test_only_a_killed_apply_of_atlantiss_is_told_to_apply(tfcoroner, tmp_path, 
     assert re.findall(r"(?m)terraform apply.*$", printed) == applies
 
 
+@pytest.mark.parametrize(
+    "report", ["ci.sh: line 3: 812 Killed     terraform {}", 'running "terraform {}" in "/a": signal: killed']
+)
+@pytest.mark.parametrize(
+    ("before", "killed"),
+    [
+        ("+ terraform plan -lock=false\n", "apply p"),
+        ("+ terraform plan -lock=false -out p\nPlan: 1 to add, 0 to change, 0 to destroy.\n", "apply p"),
+        ("+ terraform plan -lock=false\nci.sh: line 2: 811 Killed     terraform plan -lock=false\n", "apply"),
+        ("kiln_pot.a: Creating...\n", "plan -lock=false"),
+    ],
+)
+def test_a_kill_counts_for_the_command_that_it_names(tfcoroner, tmp_path, report, before, killed):
+    (log := tmp_path / "job.log").write_text(f"{before}{report.format(killed)}\n")
+    assert "force-unlock" in tfcoroner("recover", "--log", str(log))
+    assert json.loads(tfcoroner("recover", "--json", "--log", str(log)))["retry"] != "safe"
+
+
+@pytest.mark.parametrize(
+    ("last_line", "retry"),
+    [("", "safe"), ("+ ./apply.sh\nKilled", "unknown"), ("make: *** [Makefile:2: apply] Killed", "unknown")],
+)
+def test_a_finished_plan_does_not_vouch_for_what_was_killed_after_it(tfcoroner, tmp_path, last_line, retry):
+    (log := tmp_path / "job.log").write_text(
+        "+ terraform plan -lock=false -out p\nPlan: 1 to add, 0 to change, 0 to destroy.\n"
+        f"Saved the plan to: p\n{last_line}\n"
+    )
+    assert json.loads(tfcoroner("recover", "--json", "--log", str(log)))["retry"] == retry
+
+
+def test_a_run_that_may_have_been_a_plan_is_not_simply_told_to_apply(tfcoroner, tmp_path):
+    (log := tmp_path / "job.log").write_text("make: *** [Makefile:2: check] Killed\n")
+    assert "If the job only planned, skip this step" in tfcoroner("recover", "--log", str(log))
+
+
 def test_the_file_of_imports_says_first_that_it_is_untried(tfcoroner):
     text = tfcoroner("recover", "--imports", "-", "--log", str(FOLDER / "two-root-modules.log"))
     assert text.startswith("# UNTRIED")

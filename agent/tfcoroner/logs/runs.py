@@ -163,13 +163,14 @@ class Lane:
 
     def enter_ending(self, ending: Ending) -> None:
         facts = self.facts
-        if ending.names_core and fatal_signal(ending) and self.stage != "exit":
+        is_cores_death = ending.names_core and fatal_signal(ending)
+        command = reported_command(ending.evidence.text) if is_cores_death else None
+        if command and self._is_another(command):
+            self.next_run()
+        if is_cores_death and self.stage != "exit":
             # With no echo, a run that is killed before its first line shows only this one.
             has_ended = self.is_closed or (facts.errors.count and not facts.stops.interrupts)
-            command = reported_command(ending.evidence.text)
-            earlier = facts.command if facts.stops.endings else None
-            is_another = command and earlier and command.operation != earlier.operation
-            if is_another or (has_ended and facts.command is None):
+            if has_ended and facts.command is None:
                 self.next_run()
             facts.command = facts.command or command
         if facts.progress.activity or facts.errors.count or facts.has_crash or ending.pid:
@@ -196,6 +197,12 @@ class Lane:
         for close in self.readers.values():
             close()
         self.facts.crashes.traces.sort(key=lambda trace: trace.evidence[0].line or 0)
+
+    def _is_another(self, command: Command) -> bool:
+        """Whether the current run cannot be this command."""
+        if known := self.facts.command:
+            return known.operation != command.operation
+        return "change" in self.facts.stages and _REACH.get(command.operation) != "change"
 
     def _comes_too_late(self, error: Diagnostic) -> bool:
         facts = self.facts

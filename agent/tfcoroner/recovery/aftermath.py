@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.errors.problems import MAX_READ_IN_FULL
 from tfcoroner.logs.syntax.addresses import resource_type
+from tfcoroner.logs.terraform.commands import reported_command
+from tfcoroner.logs.terraform.endings import fatal_signal
 from tfcoroner.model.aftermath import Aftermath, UnsavedState
 from tfcoroner.model.recovery import Action, ResourceChange
 from tfcoroner.phrases import some
@@ -15,6 +17,7 @@ from tfcoroner.recovery.resource_types import is_in_a_cloud
 
 # After an error of these kinds, the cloud may have carried the request out all the same.
 _NO_REPLY = ("network", "no_answer", "lost_reply", "wait_timeout")
+_KILLED_LATER = "Something was killed after this run's last line. It may be a run that printed nothing."
 _ACTIONS: dict[str, tuple[Action, ...]] = {
     "create": ("create",),
     "update": ("update",),
@@ -45,9 +48,18 @@ def aftermath(run: RunProof) -> Aftermath:
         left.unlisted, left.gaps = seen.unlisted, list(seen.gaps)
     else:
         changes = _add_failed_calls(left, run)
+    # With any other lock, or with changes to list, the kill already keeps the run from being safe.
+    if left.lock == "free" and not changes and _has_a_later_kill(account):
+        left.gaps.append(_KILLED_LATER)
     replaced = {address for log in account.parts for address in log.plan.replacements}
     left.changes = [_with_doubt(one, replaced, is_mixed=seen.is_mixed) for one in _distinct(changes)]
     return left
+
+
+def _has_a_later_kill(account: Account) -> bool:
+    """Whether a kill follows the run's closing line, and does not name the run's command."""
+    unnamed = (one for one in account.endings if not reported_command(one.evidence.text))
+    return bool(account.success) and "closing" in account.stages and any(map(fatal_signal, unnamed))
 
 
 def _unsaved_state(account: Account) -> UnsavedState | None:

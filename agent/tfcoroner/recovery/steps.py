@@ -225,6 +225,8 @@ def _apply(left: Aftermath) -> Iterator[Step]:
     else:
         text, command = "Apply, with the job's variables. Answer yes only if the plan", "apply"
         text += " creates nothing that exists already, and destroys only what the job was going to."
+    if left.operation is None and not left.changes:
+        text = f"If the job only planned, skip this step, and run the job again. {text}"
     if any(change.action == "delete" for change in left.changes):
         text += " What was deleted may still be in the state. Do not import it: the plan finds it gone."
     if JOB_FLAGS in flags:
