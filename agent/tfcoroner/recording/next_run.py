@@ -10,7 +10,7 @@ from tfcoroner.model.incident import Incident
 from tfcoroner.model.next_run import Notice, Obstacle
 from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery
 from tfcoroner.outlets.text.recovery import stored_recovery
-from tfcoroner.recovery.next_run import existing_notice, is_of, living_holder_notice, lock_notice
+from tfcoroner.recovery.next_run import existing_notice, is_of, lock_notice
 from tfcoroner.store.query import Filters
 from tfcoroner.store.reader import StoreReader
 
@@ -27,17 +27,16 @@ _SLACK_MS = 60_000
 
 def earlier_deaths(obstacle: Obstacle, reader: "StoreReader | FleetReader") -> list[Notice]:
     filters = Filters(project=obstacle.project)
+    living = []
     if obstacle.lock and not isinstance(reader, StoreReader):
         created_ms = int(obstacle.lock.created * 1000)
         filters = replace(filters, since_ms=created_ms - _SLACK_MS, until_ms=created_ms + LONGEST_RUN_MS)
-        living = (run for run in reader.open_runs(filters) if not run.is_lost)
-        notices = (living_holder_notice(obstacle, run.last, run.silent_seconds) for run in living)
-        if notice := next(filter(None, notices), None):
-            return [notice]
+        living = [(run.last, run.silent_seconds) for run in reader.open_runs(filters) if not run.is_lost]
     recent = reader.page(filters, None, MAX_INCIDENTS).incidents
     incidents = [incident for incident in recent if is_of(incident.run, obstacle)]
     if obstacle.lock:
-        return list(filter(None, [lock_notice(obstacle, incidents)]))
+        notice = lock_notice(obstacle, incidents, living, remote=not isinstance(reader, StoreReader))
+        return [notice] if notice else []
     return list(_for_existing(obstacle, incidents, reader))
 
 

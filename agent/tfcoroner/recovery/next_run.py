@@ -11,6 +11,8 @@ from tfcoroner.phrases import duration
 from tfcoroner.recovery.from_live_records import see_that_it_is_over, where_to_look
 from tfcoroner.recovery.steps import unlock
 
+MAX_NAMED = 10
+
 
 def is_of(run: Run, obstacle: Obstacle) -> bool:
     """A saved log names no root module, so then any incident could be the one."""
@@ -20,16 +22,33 @@ def is_of(run: Run, obstacle: Obstacle) -> bool:
     )
 
 
-def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | None:
-    lock = obstacle.lock
-    fitting = [
-        (one, one.lock_holder.rivals, one.recovery)
-        for one in incidents
-        if lock and one.lock_holder and one.recovery and _fits(lock, one.lock_holder)
-    ]
-    if not (lock and fitting):
+def lock_notice(
+    obstacle: Obstacle,
+    incidents: Sequence[Incident],
+    living: Sequence[tuple[LiveRecord, float]] = (),
+    *,
+    remote: bool = False,
+) -> Notice | None:
+    """`living` has the last record of each run that is still heard from, and its age in seconds."""
+    if not (lock := obstacle.lock):
         return None
-    incident, rivals, left = fitting[0]
+    dead = [one for one in incidents if one.recovery and _fits(lock, one.lock_holder)]
+    alive = [
+        (record, age)
+        for record, age in living
+        if record.locks and is_of(record.run, obstacle) and _fits(lock, record.lock_holder)
+    ]
+    if len(dead) + len(alive) > 1:
+        return _one_of_several(obstacle, lock, dead, [record for record, _ in alive], remote=remote)
+    if alive:
+        return _living_holder(obstacle, *alive[0])
+    return _dead_holder(obstacle, lock, dead[0]) if dead else None
+
+
+def _dead_holder(obstacle: Obstacle, lock: LockMet, incident: Incident) -> Notice:
+    assert incident.lock_holder
+    assert incident.recovery
+    rivals, left = incident.lock_holder.rivals, incident.recovery
     steps = []
     if incident.cause == RUNNER_LOST:
         summary = (
@@ -38,7 +57,7 @@ def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | N
         )
         steps.append(see_that_it_is_over(incident.run, incident.host.name))
         release = f"Make sure that no other run is going as {lock.who}. Only then, release the lock."
-    elif len(fitting) == 1 and (rivals == "none" or (rivals == "other_states" and obstacle.directory)):
+    elif rivals == "none" or (rivals == "other_states" and obstacle.directory):
         summary = f"The holder of the state's lock is dead: it is the run of incident {incident.id}."
         release = "Release the lock."
     else:
@@ -59,11 +78,8 @@ def lock_notice(obstacle: Obstacle, incidents: Sequence[Incident]) -> Notice | N
     )
 
 
-def living_holder_notice(obstacle: Obstacle, record: LiveRecord, silent_seconds: float) -> Notice | None:
-    """Returns a notice if the lock fits that run, which is still being heard from."""
-    lock, holder, host = obstacle.lock, record.lock_holder, record.host.name
-    if not (lock and holder and record.locks and is_of(record.run, obstacle) and _fits(lock, holder)):
-        return None
+def _living_holder(obstacle: Obstacle, record: LiveRecord, silent_seconds: float) -> Notice:
+    host = record.host.name
     summary = (
         f"The state's lock fits {_the_run(record.run, host)}. That run was last heard from"
         f" {duration(silent_seconds)} ago, at {record.time}, so it may still be at work."
@@ -73,6 +89,43 @@ def living_holder_notice(obstacle: Obstacle, record: LiveRecord, silent_seconds:
         cause=obstacle.cause,
         summary=summary,
         recovery=Recovery(retry="unknown", steps=[wait], place=obstacle.place),
+    )
+
+
+def _one_of_several(
+    obstacle: Obstacle, lock: LockMet, dead: Sequence[Incident], alive: Sequence[LiveRecord], *, remote: bool
+) -> Notice:
+    """The jobs of a matrix begin together, in one folder, and differ only in their backends."""
+    fates = [(one, "is still heard from") for one in alive]
+    ends = [
+        (one, f"{'seems to be lost' if one.cause == RUNNER_LOST else 'died'}, and is incident {one.id}")
+        for one in dead
+    ]
+    runs: list[tuple[LiveRecord | Incident, str]] = [*fates, *ends]
+    summary = (
+        f"The state's lock fits {len(runs):,} runs that began together. Which one holds it is not known."
+    )
+    if len(runs) > MAX_NAMED:
+        summary += f" Only {MAX_NAMED} of them are named here."
+    steps = [
+        Step(
+            text=f"See whether this state is that of {_the_run(one.run, one.host.name)}, which {fate}."
+            f" {where_to_look(one.run, one.host.name)}"
+        )
+        for one, fate in runs[:MAX_NAMED]
+    ]
+    steps.append(Step(text="If this state's job is still going, leave the lock alone, and wait for it."))
+    if dead:
+        release = f"Make sure that no run is going on this state as {lock.who}. Only then, release the lock."
+        mend = (
+            "Before you apply, mend what else this state's run left. Otherwise its resources are created"
+            f" twice. Give its incident's ID to `tfcoroner recover{' --remote' * remote}`."
+        )
+        steps += [unlock(release, lock.id), Step(text=mend)]
+    return Notice(
+        cause=obstacle.cause,
+        summary=summary,
+        recovery=Recovery(retry="unsafe" if dead else "unknown", steps=steps, place=obstacle.place),
     )
 
 
@@ -114,7 +167,9 @@ def _the_run(run: Run, host: str) -> str:
     return f"the `{run.command}`{job} on {host}"
 
 
-def _fits(lock: LockMet, holder: LockHolder) -> bool:
+def _fits(lock: LockMet, holder: LockHolder | None) -> bool:
+    if holder is None:
+        return False
     user, _, host = lock.who.rpartition("@")
     earliest, latest = (datetime.fromisoformat(time).timestamp() for time in (holder.earliest, holder.latest))
     return host in holder.hosts and holder.user in (None, user) and earliest <= lock.created <= latest

@@ -156,8 +156,6 @@ def _notices(found: Detection, incidents: Incidents, redactor: Redactor) -> list
     if job := ci_job(os.environ):
         met.project = job.project
     return [
-        replace(one, recovery=with_commands(one.recovery, incidents.source(one.incident)))
-        if one.incident
-        else one
+        replace(one, recovery=with_commands(one.recovery, incidents.source(one.incident or "INCIDENT_ID")))
         for one in map(redactor.struct, earlier_deaths(met, incidents.open()))
     ]

@@ -32,9 +32,10 @@ def check_recovery(
     progress: Callable[[str], None],
 ) -> CheckedRecovery:
     """`words` is the job's command, and `output` is the value of --imports."""
-    earlier_death = next((notice.incident for notice in run.notices if notice.incident), None)
-    if earlier_death and not run.recovery.changes:
-        raise UserError(f"This log is of a later run. Check the death behind it: {earlier_death}.")
+    if run.notices and not run.recovery.changes:
+        behind = run.notices[0].incident
+        fix = f"Check the death behind it: {behind}." if behind else "Leave out --check, to see what it met."
+        raise UserError(f"This log is of a later run. {fix}")
     place = replace(run.recovery.place, tool=run.recovery.place.tool or run.tool)
     recovery = replace(run.recovery, changes=run.printed or run.recovery.changes, place=place)
     job = JobCommand.parse(words)
