@@ -1,7 +1,7 @@
 """Settings: a flag beats a TFCORONER_* variable, which beats the file, which beats the default."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -17,6 +17,22 @@ SYSTEM_STATE_DIR = Path("/var/lib/tfcoroner")
 SYSTEM_SOCKET = Path("/run/tfcoroner/agent.sock")
 SERVICE_USER = "tfcoroner"
 MAX_CONFIG_BYTES = 1 << 20
+SAFE_BY_DEFAULT = (
+    "sample_seconds",
+    "stall_seconds",
+    "log_text",
+    "webhook_format",
+    "otel",
+    "heartbeat_seconds",
+    "max_queue",
+    "flush_seconds",
+)
+"""In place of a mistyped value, their defaults delete nothing, and keep or share no more than was meant."""
+_FORMS: dict[object, str] = {
+    bool: "Write true or false.",
+    int: "Write a whole number.",
+    float: "Write a number, with no unit.",
+}
 
 Positive = Annotated[int, Meta(gt=0, le=(1 << 63) - 1)]
 
@@ -96,23 +112,55 @@ def expand_home(path: str) -> Path:
         raise UserError(f"The home folder in {path} is not known. Set HOME, or give a full path.") from None
 
 
-def load_settings(config: Path | None, flags: Mapping[str, Any], *, as_client: bool = False) -> Settings:
+def load_settings(
+    config: Path | None,
+    flags: Mapping[str, Any],
+    *,
+    as_client: bool = False,
+    warn: Callable[[str], None] | None = None,
+) -> Settings:
     """`flags` holds command-line values by setting name; None and () mean not given.
 
-    A client runs inside a job, which may not be allowed to read the daemon's file.
+    A client runs inside a job, which may not be allowed to read the daemon's file. With `warn`, a bad value
+    is left out where that is safe.
     """
     if config is None and (named := os.environ.get("TFCORONER_CONFIG")):
         config = Path(named)
     hidden = as_client and config is None and not os.access(SYSTEM_CONFIG, os.R_OK)
     values = {} if hidden else _read_file(config or SYSTEM_CONFIG, required=config is not None)
-    _check(values, str(config or SYSTEM_CONFIG))
+    values = _usable(values, str(config or SYSTEM_CONFIG), warn)
     for field in msgspec.structs.fields(Settings):
         variable = f"TFCORONER_{field.name.upper()}"
         if text := os.environ.get(variable, "").strip():
-            values[field.name] = text.replace(",", " ").split() if get_origin(field.type) is list else text
-            _check({field.name: values[field.name]}, variable)
+            value = text.replace(",", " ").split() if get_origin(field.type) is list else text
+            values |= _usable({field.name: value}, variable, warn)
     values |= {name: value for name, value in flags.items() if value not in (None, ())}
     return _check(values, "the command line")
+
+
+def mistyped_variables() -> Iterator[str]:
+    """Yields a warning for each variable whose name is nearly a setting's. Others may be anyone's."""
+    known = [name.upper() for name in Settings.__struct_fields__]
+    for variable in sorted(os.environ):
+        prefix, _, name = variable.partition("_")
+        if prefix == "TFCORONER" and name not in (*known, "CONFIG", "JOB"):
+            import difflib
+
+            for near in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.75):
+                yield f"{variable} is not a setting, so it is ignored. Did you mean TFCORONER_{near}?"
+
+
+def _usable(values: Mapping[str, Any], origin: str, warn: Callable[[str], None] | None) -> dict[str, Any]:
+    usable = {}
+    for name, value in values.items():
+        try:
+            _check({name: value}, origin)
+            usable[name] = value
+        except UserError as error:
+            if warn is None or name not in SAFE_BY_DEFAULT:
+                raise
+            warn(f"a setting is ignored. {error}")
+    return usable
 
 
 def _check(values: Mapping[str, Any], origin: str) -> Settings:
@@ -133,11 +181,9 @@ def _check(values: Mapping[str, Any], origin: str) -> Settings:
         except msgspec.ValidationError as error:
             kind = fields[name].type
             choices = SOURCES if name == "without" else get_args(kind) if get_origin(kind) is Literal else ()
-            fix = (
-                f"Choose from {', '.join(choices)}."
-                if choices
-                else "docs/reference/settings.md gives its form."
-            )
+            base = get_args(kind)[0] if get_origin(kind) is Annotated else kind
+            form = _FORMS.get(base, "docs/reference/settings.md gives its form.")
+            fix = f"Choose from {', '.join(choices)}." if choices else form
             raise UserError(f"Bad {name} in {origin}: {str(error).partition(' - at ')[0]}. {fix}") from None
     return msgspec.convert(values, Settings, strict=False)
 

@@ -6,7 +6,7 @@ import pytest
 
 from tfcoroner.errors import UserError
 from tfcoroner.outlets.secret_files import locate
-from tfcoroner.settings import SYSTEM_SOCKET, Settings, load_settings
+from tfcoroner.settings import SYSTEM_SOCKET, Settings, load_settings, mistyped_variables
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
@@ -98,3 +98,29 @@ def test_a_relative_xdg_state_home_puts_nothing_in_a_jobs_checkout(tmp_path, mon
 def test_every_setting_is_documented(request):
     page = (request.config.rootpath / "docs/reference/settings.md").read_text()
     assert [field.name for field in msgspec.structs.fields(Settings) if f"`{field.name}`" not in page] == []
+
+
+def test_a_slip_in_a_minor_setting_costs_only_that_setting(tmp_path, monkeypatch):
+    (tmp_path / "c").write_text('heartbeat_seconds = "15s"\nupload_url = "s3://a/b"')
+    monkeypatch.setenv("TFCORONER_OTEL", "yes")
+    warnings = []
+    assert load_settings(tmp_path / "c", {}, warn=warnings.append) == Settings(upload_url="s3://a/b")
+    assert [one.rpartition(". ")[2] for one in warnings] == [
+        "Write a number, with no unit.",
+        "Write true or false.",
+    ]
+
+
+@pytest.mark.parametrize("line", ['capture_logs = "no"', 'max_age_days = "1y"', "upload_endpoint = 9000"])
+def test_no_default_stands_in_where_it_could_leak_or_delete(tmp_path, line):
+    (tmp_path / "c").write_text(line)
+    with pytest.raises(UserError, match=line.split()[0]):
+        load_settings(tmp_path / "c", {}, warn=print)
+
+
+def test_only_variables_that_are_nearly_settings_are_questioned(monkeypatch):
+    others = ["PORT", "SERVICE_HOST", "JOB", "CONFIG", "VERSION", "URL", "TOKEN", "UPLOAD_URL"]
+    names = [*others, "WEBHOOK_SECRET", "upload_region"]
+    monkeypatch.setattr(os, "environ", {f"TFCORONER_{name}": "a" for name in names})
+    meant = [one.rpartition(" ")[2] for one in mistyped_variables()]
+    assert meant == ["TFCORONER_WEBHOOK_SECRET_FILE?", "TFCORONER_UPLOAD_REGION?"]

@@ -140,7 +140,7 @@ def test_damage_is_told_of_and_its_run_still_counts(tmp_path, fleet):
 
 
 def test_nothing_stored_and_a_bad_age(tmp_path):
-    assert "0 runs, and no deaths" in cli(tmp_path, "summary").stdout
+    assert "no runs were found" in cli(tmp_path, "summary").stdout
     assert answer(tmp_path, "summary", "--remote", "--since", "0001-01-01")["groups"] == []
     assert "Use 2026-12-25" in cli(tmp_path, "summary", "--since", "week", status=2).stderr
 

@@ -8,7 +8,7 @@ import click
 from tfcoroner.cli.options import json_option, settings_options, without_option
 from tfcoroner.cli.results import echo_json, echo_text
 from tfcoroner.errors import UserError
-from tfcoroner.settings import Settings, load_settings
+from tfcoroner.settings import Settings, load_settings, mistyped_variables
 
 _COLOURS = {"ok": "green", "off": None, "warning": "yellow", "fault": "red"}
 
@@ -38,7 +38,8 @@ def command(
 
     try:
         settings = load_settings(config, {"without": without, "state_dir": state_dir}, as_client=True)
-        checks = [Check("settings", "ok", "They are valid.")]
+        mistakes = " ".join(mistyped_variables())
+        checks = [Check("settings", "warning" if mistakes else "ok", mistakes or "They are valid.")]
     except UserError as error:
         settings = Settings(state_dir=state_dir or "")
         checks = [service.failed("settings", error)]

@@ -94,4 +94,6 @@ def start(
         grace=grace,
         warn=warn,
     )
+    if grace and not options.guards_cancels:
+        say("--grace does nothing without --guard, so a cancel may lose the state.")
     run(list(argv), options)

@@ -22,7 +22,9 @@ from tests.support.daemon import TFCORONER
         (["--config", "absent"], {}, "absent"),
         (["--config", "."], {}, "runs unwatched"),
         (["--without", "nonsense"], {}, "nonsense"),
-        ([], {"TFCORONER_MAX_QUEUE": "x"}, "TFCORONER_MAX_QUEUE"),
+        (["--grace", "30s"], {}, "--grace does nothing without --guard"),
+        ([], {"TFCORONER_MAX_QUEUE": "x"}, "a setting is ignored. Bad max_queue in TFCORONER_MAX_QUEUE"),
+        ([], {"TFCORONER_UPLOAD_ULR": "s3://a"}, "Did you mean TFCORONER_UPLOAD_URL?"),
         ([], {"TFCORONER_CONFIG": "a-file"}, "a-file"),
     ],
 )

@@ -36,6 +36,8 @@ def render_summary(summary: Summary, *, remote: bool, whole: bool) -> str:
 
 def totals(summary: Summary) -> str:
     start = f"Since {summary.since[:16].replace('T', ' ')} UTC"
+    if not (summary.runs or summary.deaths):
+        return f"{start}: no runs were found. If some ran, check the project's name, and where they are kept."
     if not summary.deaths:
         return f"{start}: {counted(summary.runs, 'run')}, and no deaths."
     deaths = f"{counted(summary.deaths, 'death')} in {counted(summary.runs, 'run')}"

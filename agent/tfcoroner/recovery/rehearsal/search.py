@@ -61,7 +61,7 @@ class Problem(Enum):
     ABSENT = "absent", "The provider finds no such object. The next apply makes it."
     NO_PARENT = "absent", "What it depends on was never made. The next apply makes both."
     NEVER_STORED = "absent", "It exists only in a state, and the next apply makes it."
-    NO_IMPORT = "remade", "It cannot be imported."
+    NO_IMPORT = "remade", "No import can keep it."
     NO_VALUE = "remade", "Its value was never printed, so it cannot be imported."
     SECRET_USED = "remade", "An import would leave its secret empty, and other resources need that."
 

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from tfcoroner.errors import UserError
-from tfcoroner.settings import load_settings
+from tfcoroner.settings import load_settings, mistyped_variables
 from tfcoroner.wrap.relay.descriptors import inherited, let_go
 from tfcoroner.wrap.relay.handover import Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
@@ -16,9 +16,11 @@ from tfcoroner.wrap.relay.notices import Notices
 
 def start(channel: socket.socket, options: Options, notices: Notices, memory: MemoryAccess) -> None:
     flags = {"without": options.without, "state_dir": options.state_dir, "under": os.getppid()}
+    for mistake in mistyped_variables():
+        notices.warn(mistake)
     try:
         settings = load_settings(
-            None if options.config is None else Path(options.config), flags, as_client=True
+            None if options.config is None else Path(options.config), flags, as_client=True, warn=notices.warn
         )
     except UserError as error:
         notices.warn(f"the command runs unwatched. {error}")
