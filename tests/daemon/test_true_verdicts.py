@@ -95,11 +95,11 @@ def test_a_trace_that_comes_after_the_incident_is_final_corrects_it_and_is_not_c
         assert daemon.metric("tfcoroner_incidents_total") == 1
 
 
-def test_the_daemon_lists_the_version_of_a_core_that_crashed_as_missing(scene, tmp_path):
+def test_the_daemon_reads_the_version_of_a_core_that_crashed(scene, tmp_path):
     program = tmp_path / "bin" / "terraform"
     program.parent.mkdir()
     shutil.copy(toolchain.terraform(), program)
     scene.start(program, configs.CORE_PANIC, "plan", init=False)
     assert scene.verdict()[:2] == ("panic", "core")
-    assert scene.incident["run"]["version"] is None
-    assert "version" in {item["what"] for item in scene.incident["missing"]}
+    assert scene.incident["run"]["version"] == "1.15.5"
+    assert "version" not in {item["what"] for item in scene.incident["missing"]}

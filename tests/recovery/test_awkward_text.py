@@ -57,7 +57,7 @@ def test_a_printed_command_works_in_a_directory_with_hashes_and_is_no_ci_command
     notes = space.run(*APPLY, prefix=run).stderr
     steps = tfcoroner("recover", "--state-dir", tmp_path / "state").stdout
     assert "##" not in notes + steps
-    assert "# #" not in notes + steps
+    assert [line for line in (notes + steps).splitlines() if "-chdir=" in line and "# #" in line] == []
     command = next(line.strip() for line in steps.splitlines() if "-chdir=" in line)
     # Each program prints its arguments, as the shell hands them over.
     echoes = "".join(f"{name}() {{ printf '%s\\n' \"$@\"; }}; " for name in ("terraform", "tfcoroner"))

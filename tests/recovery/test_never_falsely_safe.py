@@ -163,3 +163,16 @@ def test_only_a_copier_in_the_pipe_leaves_the_list_whole(stack, tmp_path, pipe, 
     wait_for(lambda: pipeline.providers("time"), what="the provider")[-1].kill()
     pipeline.wait()
     assert (pipeline.json("recover")["gaps"] == []) == is_whole
+
+
+def test_a_failed_apply_whose_errors_were_discarded_gets_a_warning(stack, tmp_path):
+    pipeline = Pipeline(tmp_path)
+    stack.callback(pipeline.close)
+    os.mkfifo(pipeline.checkout / "go")
+    failing = 'provisioner "local-exec" { command = "cat ../go; false" }'
+    pipeline.add("net", f'resource "terraform_data" "a" {{\n  {failing}\n}}\n')
+    pipeline.start(f"{RUN} -- sh -c 'terraform -chdir=net {APPLY} >/dev/null 2>&1; exit $?'")
+    with (pipeline.checkout / "go").open("w"):
+        pipeline.wait_until_watched()
+    assert pipeline.wait() == 1
+    assert "may not have saved the state" in " ".join(pipeline.log.split())

@@ -9,6 +9,7 @@ from tfcoroner.host import procfs
 from tfcoroner.model.programs import base_name
 
 MAX_DESCRIPTORS = 256
+DISCARDED = "It went to /dev/null."
 _FLAGS = re.compile(rb"^flags:\s*([0-7]+)$", re.MULTILINE)
 _CAP_DAC_OVERRIDE = 1 << 1
 
@@ -41,7 +42,7 @@ def open_written_file(pid: int, fd: int, user: procfs.Credentials, unless: FileI
     try:
         status = os.fstat(pinned)
         if stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(1, 3):
-            raise UnreadableError("It went to /dev/null.")
+            raise UnreadableError(DISCARDED)
         if not stat.S_ISREG(status.st_mode):
             raise NotAFileError
         if (status.st_dev, status.st_ino) == unless:

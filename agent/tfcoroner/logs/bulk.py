@@ -31,7 +31,7 @@ _BOX = (
 )
 # With the blank lines after it. Groups 1 and 2 are its label and its words.
 _ONE_LINE_ERROR = (
-    rf"(?>{_CLOCK})?+([^\n]{{0,200}}?)Error: ({_PRINTABLE}{{1,2000}}+)\n(?:(?>{_CLOCK})?+\1?\n)*+"
+    rf"(?>{_CLOCK})?+([^\n]{{0,200}}?)Error: ({_PRINTABLE}{{1,2000}}+)\n(?>(?>{_CLOCK})?+\1?\n)*+"
 )
 _SIDE = r"│([^\n]*)"
 _GOROUTINE = r"goroutine \d{1,20} [^\n]{1,200}\]:"

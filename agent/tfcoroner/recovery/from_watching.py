@@ -4,6 +4,7 @@ import signal
 
 from msgspec.structs import replace
 
+from tfcoroner.host.descriptors import DISCARDED
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.logs.terraform.changes import NOT_FOLLOWED
@@ -18,6 +19,7 @@ from tfcoroner.recovery.proof import NO_PROGRESS, Loss, RunProof, lock_after_a_d
 LOCKED_BY_SECONDS = 1.5
 """A run this old has taken its lock. Had the backend been local, the lock would have been seen."""
 FILTERED = "The output came through a script's pipe, which may have left lines out."
+ERRORS_DISCARDED = "Core failed, and its errors went to /dev/null. It may not have saved the state."
 OUTLIVED = "Core may have made more changes after the job ended."
 
 
@@ -32,8 +34,18 @@ def watched_aftermath(snapshot: Snapshot, account: Account, loss: Loss | None) -
     if left.end == "running":
         victim = loss.victim if loss else None
         left.changes = [one for one in left.changes if record.may_serve(victim, resource_type(one.address))]
+    if left.operation in ("apply", "destroy") and _failed_unheard(snapshot, account):
+        left.gaps.append(ERRORS_DISCARDED)
     left.orphans = [orphan.pid for orphan in record.orphans]
     return replace(left, end="running") if record.ended is None else left
+
+
+def _failed_unheard(snapshot: Snapshot, account: Account) -> bool:
+    core = snapshot.record.core
+    is_discarded = any(one.why == DISCARDED and one.what != "stdout" for one in snapshot.missing)
+    return (
+        is_discarded and bool(core and core.exit_code) and not account.first(lambda log: log.errors.printed)
+    )
 
 
 def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:

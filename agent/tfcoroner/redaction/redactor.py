@@ -202,6 +202,6 @@ def _free_text_fields(kind: type[Struct]) -> list[str]:
         field.name
         for field in msgspec.structs.fields(kind)
         if field.name not in _NOT_FREE_TEXT
-        and (kind, field.name) != (Incident, "id")
+        and not (issubclass(kind, Incident) and field.name == "id")
         and not any(get_origin(option) is Literal for option in (field.type, *get_args(field.type)))
     ]

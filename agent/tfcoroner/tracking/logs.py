@@ -182,9 +182,9 @@ class RunLogs:
         missing = dict(self._missing)
         logs += [stream.capture() for stream in self._relayed.values()]
         if self._relayed:
-            missing = {
-                what: why for what, why in missing.items() if what not in ("output", "stdout", "stderr")
-            }
+            for what in ("output", "stdout", "stderr"):
+                if missing.get(what) != descriptors.DISCARDED:
+                    missing.pop(what, None)
         for stream in () if self._relayed else dict.fromkeys(self.streams.values()):
             if no_copy_reason and not stream.size:
                 missing["output"] = (

@@ -33,7 +33,7 @@ class Crash:
         self.pipeline = Pipeline(folder, scenario.tool, env=keys, mirror=plugin_mirror())
         self.pipeline.env["PATH"] = f"{program.parent}:{self.pipeline.env['PATH']}"
         self.stack = Stack(scenario, services, self.pipeline.checkout / ROOT)
-        self.daemon = None
+        self.daemon, self.explanation = None, ""
         self.was_struck = self.cut_a_create = False
         """`cut_a_create` is true when a create was in flight, so nobody can tell whether it took effect."""
         self._seen, self._creating, self._turn = 0, 0, threading.Lock()
@@ -127,6 +127,7 @@ class Crash:
             self._creating += event == "create"
         try:
             if scenario.blow == "refuse the save" and self._seen >= scenario.nth and event == scenario.event:
+                self._wait_until_watched()
                 self.was_struck = True
                 return DENIED
             if not is_chosen:
@@ -139,6 +140,7 @@ class Crash:
     def _hold(self, event, perform):
         scenario = self.scenario
         if scenario.blow == "reject the call":
+            self._wait_until_watched()
             self.was_struck = True
             return REJECTED
         reply = perform() if scenario.takes_effect else None

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ from tests.recovery.lab.stack import address_of
 from tests.support.daemon import TFCORONER, Daemon
 
 _NO_INCIDENT = {"retry": "safe", "changes": [], "gaps": [], "steps": []}
-"""A watched job that gets no incident is run again, so that counts as the claim `safe`."""
+"""A watched job that gets no incident and no warning is run again, so that counts as the claim `safe`."""
+_WARNING = re.compile("Do not run it again|Whether it is safe")
 
 
 @dataclass
@@ -64,6 +66,8 @@ def _watching(crash, folder, program):
     with Daemon(folder, command=[program]) as crash.daemon:
         yield
         crash.daemon.settle()
+        told = crash.pipeline.shell(f"TFCORONER_SOCKET={crash.daemon.socket} tfcoroner explain")
+        crash.explanation = told.stdout + told.stderr
 
 
 def _sources(crash):
@@ -73,7 +77,8 @@ def _sources(crash):
         has_store = Path(pipeline.env["TFCORONER_STATE_DIR"]).exists()
         if found := [one["id"] for one in (pipeline.incidents() if has_store else [])]:
             return found
-        if scenario.evidence == "daemon" or scenario.blow != "kill the group" or not crash.was_struck:
+        is_unrecorded = scenario.evidence == "run" and scenario.blow == "kill the group" and crash.was_struck
+        if not (is_unrecorded or _WARNING.search(pipeline.log + crash.explanation)):
             return []
     lines = pipeline.log_path.read_bytes().splitlines(keepends=True)
     at = int(len(lines) * scenario.cut)

@@ -11,7 +11,7 @@ MAX_UNLISTED_LETTERS = 7
 
 _HEX = r"0x[0-9a-f]{1,16}"
 _GO_TYPE = (
-    r"(?:(?:[*]|\[\d{0,9}\]|map\[[\w.]{1,100}\]|(?:<-)?chan ){0,8}+"
+    r"(?:(?>[*]|\[\d{0,9}\]|map\[[\w.]{1,100}\]|(?:<-)?chan ){0,8}+"
     r"(?:(?:interface|struct) ?\{\}|nil|func\(\)|[\w./-]{1,200}+(?:\[[\w./*,\[\] {}-]{1,300}\])?))"
 )
 _START = r"(?:(?:panic|PANIC|fatal error): )?"

@@ -15,7 +15,7 @@ _ERROR = re.compile(r"^Error: ", re.MULTILINE)
 _PLACE = re.compile(r"^  on (.+?) line (\d+)\b", re.MULTILINE)
 # Where core names the resource that failed. Other addresses in an error may be quoted from its source.
 _SUBJECT = re.compile(rf"(?:  with |Resource (?:instance )?)({resource_address()})")
-_QUOTED_SUBJECT = re.compile(r'(?:existing object to|import configuration for) "((?:[^"\\]|\\.)*+)"')
+_QUOTED_SUBJECT = re.compile(r'(?:existing object to|import configuration for) "((?>[^"\\]|\\.)*+)"')
 _BEGAN = re.compile(r"^(.+?): Preparing import\.\.\.", re.MULTILINE)
 _NO_IMPORT = re.compile(r"does(?:n't| not) support import|Import Not Implemented", re.IGNORECASE)
 

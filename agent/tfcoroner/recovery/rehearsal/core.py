@@ -78,7 +78,7 @@ class Core:
         } | {
             "CHECKPOINT_DISABLE": "1",
             "TF_INPUT": "0",
-            "TMPDIR": str(box.folder),
+            "TMPDIR": box.short_path,
             "PWD": str(launch.folder),
             # Or HCP Terraform would start a run of its own, with a copy of this folder.
             "TF_FORCE_LOCAL_BACKEND": "1",

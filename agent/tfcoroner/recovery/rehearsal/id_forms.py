@@ -12,8 +12,8 @@ _OPTIONAL_PART = re.compile(r"\[[_/:,|][^\]]*\]\*?")
 _BRACKETS = re.compile(r"""['"`<>{}()\[\]]""")
 _NAME = r"[A-Za-z][A-Za-z0-9_-]*+"
 _FORMS = (
-    (re.compile(rf"{_NAME}(?:[/:,|@#]++{_NAME})++"), re.compile(r"([/:,|@#]+)")),
-    (re.compile(r"[A-Za-z]++(?:_[A-Za-z]++)++"), re.compile(r"(_)")),
+    (re.compile(rf"{_NAME}(?>[/:,|@#]++{_NAME})++"), re.compile(r"([/:,|@#]+)")),
+    (re.compile(r"[A-Za-z]++(?>_[A-Za-z]++)++"), re.compile(r"(_)")),
 )
 _KIND = re.compile(r"(?:identifier|id|name|arn)\d?$")
 

@@ -16,13 +16,13 @@ _HEADING = (
 )
 _OWN_HEADING = re.compile(r"(?:#.*\n)*?#.*(?:a dead run created|known to need importing)")
 _COMMENT = r"[ \t]*+(?:(?:#|//).*+)?\n"
-_VALUE = r'"(?:[^"\\\n]|\\.)*+"|-?\d++|true|false'
+_VALUE = r'"(?>[^"\\\n]|\\.)*+"|-?\d++|true|false'
 _PAIR = re.compile(rf"(\w+)\s*=\s*({_VALUE})")
 _BLOCK = re.compile(
-    rf"(?P<comments>(?:{_COMMENT})*+)\s*import\s*\{{\s*to\s*=\s*(?P<address>.+?)\s*\n\s*"
-    rf"(?:id\s*=\s*(?P<id>{_VALUE})|identity\s*=\s*\{{(?P<identity>(?:\s*{_PAIR.pattern},?)++)\s*\}})\s*\}}"
+    rf"(?P<comments>(?>{_COMMENT})*+)\s*import\s*\{{\s*to\s*=\s*(?P<address>.+?)\s*\n\s*"
+    rf"(?:id\s*=\s*(?P<id>{_VALUE})|identity\s*=\s*\{{(?P<identity>(?>\s*{_PAIR.pattern},?)++)\s*\}})\s*\}}"
 )
-_REST = re.compile(rf"(?:{_COMMENT})*+")
+_REST = re.compile(rf"(?>{_COMMENT})*+")
 
 
 def render_blocks(blocks: Sequence[ImportBlock]) -> str:

@@ -56,8 +56,10 @@ def memory_file() -> Iterator[MemoryFile]:
 
 
 class Sandbox:
-    def __init__(self, folder: Path, janitor: IO[bytes]) -> None:
+    def __init__(self, folder: Path, handle: int, janitor: IO[bytes]) -> None:
         self.folder, self._janitor = folder, janitor
+        self.short_path = path_of(handle)
+        """Another name for `folder`. Providers put sockets there, whose paths have at most 107 bytes."""
 
     @contextmanager
     def start(
@@ -123,4 +125,8 @@ def sandbox() -> Iterator[Sandbox]:
         start_new_session=True,
     ) as janitor:
         assert janitor.stdin
-        yield Sandbox(Path(folder).resolve(), janitor.stdin)
+        handle = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+        try:
+            yield Sandbox(Path(folder).resolve(), handle, janitor.stdin)
+        finally:
+            os.close(handle)
