@@ -42,7 +42,8 @@ def verdict_on(found: Detection) -> Verdict:
     verdict, left = explain(found), found.aftermath
     # A log that ends at a plan, or shows no run at all, proves nothing safe. Nor does it call for a recovery.
     shows_damage = left.needs_mending or left.tainted
-    shows_a_failure = not isinstance(found.fate, Succeeded) and found.account.shows_terraform
+    shows_a_run = found.context is not None or found.account.shows_terraform
+    shows_a_failure = shows_a_run and not isinstance(found.fate, Succeeded)
     if not (isinstance(found.fate, Death | Interrupted) or (shows_damage and shows_a_failure)):
         return verdict
     return replace(verdict, hazards=[*hazards(left), *verdict.hazards], recovery=recovery(left))

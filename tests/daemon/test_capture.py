@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import signal
 import subprocess
 import urllib.error
 
@@ -140,15 +139,15 @@ def test_a_killed_state_pull_leaves_no_state(text_daemon, tmp_path):
         workspace.run(*APPLY)
         workspace.watcher = text_daemon
         output = tmp_path / "state.json"
-        # The kill must land between its write and its exit, which may take a few tries.
-        for _ in range(100):
-            with output.open("wb") as file:
-                core = workspace.start("state", "pull", stdout=file, stderr=file)
-            while not output.stat().st_size and core.poll() is None:
-                pass
-            core.send_signal(signal.SIGKILL)
-            if core.wait() == -signal.SIGKILL:
-                break
+        backend.methods.clear()
+        backend.withholds_all = True
+        with output.open("wb", buffering=0) as file:
+            core = workspace.start("state", "pull", stdout=file, stderr=file)
+            wait_for(lambda: backend.methods, what="core to ask for the state")
+            # Core would exit at once after printing the state, so the test prints it for core.
+            file.write(backend.state)
+        core.kill()
+        core.wait()
     assert b"only-in-the-state" in output.read_bytes()
     incident = text_daemon.only_incident()
     assert (incident["cause"], incident["run"]["command"]) == ("killed", "state")

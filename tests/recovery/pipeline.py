@@ -133,6 +133,14 @@ class Pipeline:
         self._runner.wait(600)
         return self.job.wait(600)
 
+    def end_the_log(self, line="ERROR: Job failed: exit code {}"):
+        """Adds the status, as a runner does at the end of a failed job's log."""
+        status = self.wait()
+        last = line.format(status if status >= 0 else 128 - status) + "\n"
+        if status and not self.log.endswith(last):
+            with self.log_path.open("a") as log:
+                log.write(last)
+
     def close(self):
         for job in self._jobs:
             with contextlib.suppress(ProcessLookupError):

@@ -80,6 +80,7 @@ class Lab:
         """The arguments with which `recover` finds that root module's run."""
         self.pipeline.wait()
         if self.way.startswith("saved"):
+            self.pipeline.end_the_log()
             return f"--log {self.pipeline.log_path}" + f" --unit {name}" * (len(self.names) > 1)
         if self.daemon:
             self.daemon.only_incident()

@@ -10,7 +10,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server, status, reply = self.server, 200, b""
         server.methods.append(self.command)
-        if self.command == "POST" and server.withholds_writes:
+        if (self.command == "POST" and server.withholds_writes) or server.withholds_all:
             server.closing.wait()
             return
         if self.command == "GET":
@@ -39,11 +39,13 @@ def remote_backend(port=0):
     """The server has `state`, `lock`, the `methods` it got, and the `config` that uses it.
 
     It refuses each write while it `is_read_only`, and never answers one while it `withholds_writes`.
+    It answers no request while it `withholds_all`.
     """
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.state = server.lock = None
         server.is_read_only, server.methods = False, []
-        server.withholds_writes, server.closing = False, threading.Event()
+        server.withholds_writes = server.withholds_all = False
+        server.closing = threading.Event()
         url = f"http://127.0.0.1:{server.server_port}/"
         addresses = "".join(f'    {name}address = "{url}"\n' for name in ("", "lock_", "unlock_"))
         server.config = f'terraform {{\n  backend "http" {{\n{addresses}  }}\n}}\n'

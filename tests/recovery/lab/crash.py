@@ -101,14 +101,8 @@ class Crash:
         pipeline.job.wait(300)
         # The runner goes with the job, and takes whatever the job left running.
         pipeline.close()
-        self._end_the_log(pipeline.wait())
+        pipeline.end_the_log(_LAST_LINES[scenario.seed % 2])
         self.services.intercept = pass_through
-
-    def _end_the_log(self, status):
-        """A runner ends a failed job's log with its status. The logs whose end is cut lack that line."""
-        if code := status if status >= 0 else 128 - status:
-            with self.pipeline.log_path.open("a") as log:
-                print(_LAST_LINES[self.scenario.seed % 2].format(code), file=log)
 
     def _wait_until_watched(self):
         if self.scenario.evidence == "run":
