@@ -31,7 +31,10 @@ def measure():
             """,
             900,
         )
-        figures = {"idle": side_by_side(guest)}
+        figures = {"mib_after_using_the_api": resident_mib(guest)}
+        # Setting up has listed the incidents, which loads the web application.
+        guest.run("systemctl restart tfcoroner")
+        figures["idle"] = side_by_side(guest)
         job = runner.job(CHATTY).start(APPLY_AND_DESTROY)
         guest.run(f"until grep -q 'Received request' {job.folder}/tf.log; do sleep 1; done", 900)
         before = work_done(guest, job)
@@ -44,6 +47,11 @@ def measure():
             "log_mb": round(log_bytes / 1e6, 1),
         }
         return figures
+
+
+def resident_mib(guest):
+    status = "/proc/$(systemctl show --value -p MainPID tfcoroner)/status"
+    return round(int(guest.run(f"awk '/^VmRSS/ {{ print $2 }}' {status}").stdout) / 1024, 1)
 
 
 def side_by_side(guest):
