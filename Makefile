@@ -8,6 +8,7 @@ INSTALL := PIP_CONSTRAINT=$(LOCK) PIP_BUILD_CONSTRAINT=$(LOCK) $(PIP) --editable
 # The eBPF object is compiled by the install, so a change to its source calls for another.
 PROJECT := pyproject.toml $(LOCK) hatch_build.py $(wildcard agent/tfcoroner/sources/ebpf/*.[ch])
 FUZZ_SECONDS := 600
+IN_PARALLEL := --numprocesses=logical --maxprocesses=4 --dist=worksteal
 
 .PHONY: run demo check lint test-pure test test-guest test-matrix test-full bench fuzz deb dist lock lock-runtime
 
@@ -54,10 +55,10 @@ lint: $(VENV)/.check
 	$(BIN)/lint-imports
 
 test-pure: $(VENV)/.check
-	$(BIN)/pytest --quiet --pure --numprocesses=logical --maxprocesses=4 $(ARGS)
+	$(BIN)/pytest --quiet --pure $(IN_PARALLEL) $(ARGS)
 
 test: $(VENV)/.dev lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
 test-guest: $(VENV)/.dev
 	scripts/need-packages qemu-system-x86 mmdebstrap e2fsprogs

@@ -9,7 +9,7 @@ from tests.support.past_runs import DAY, MIB, START, on_day, past_run
 from tfcoroner.capacity.assessment import assess
 from tfcoroner.capacity.days import Tally, by_day
 from tfcoroner.capacity.outlook import outlook_of
-from tfcoroner.model.capacity import Change
+from tfcoroner.model.capacity import RunDifference
 from tfcoroner.outlets.reports.history_pages import render_capacity
 from tfcoroner.outlets.text import history_tables
 from tfcoroner.store.history.query import Ranking
@@ -86,7 +86,7 @@ def test_a_step_is_not_blamed_on_what_only_came_along():
     runs = [past_run(day, 700, aws="5.99.0") for day in range(6)]
     runs += [past_run(day, 1400, provider_versions=versions, resources=40) for day in range(6, 12)]
     [step] = capacity(runs).steps
-    assert step.changes == [Change(kind="version", provider="aws", before="5.99.0", after="6.0.0")]
+    assert step.changes == [RunDifference(kind="version", provider="aws", before="5.99.0", after="6.0.0")]
 
 
 def test_a_step_with_no_known_reason_says_so():

@@ -10,7 +10,7 @@ from tfcoroner.model.incident import CiJob
 from tfcoroner.model.need import Need, PartNeed
 from tfcoroner.model.past_run import MAX_RECORD_BYTES
 from tfcoroner.recording.history_record import End, entry_of
-from tfcoroner.recording.keeping import judge
+from tfcoroner.recording.keeping import detect_from_outline
 from tfcoroner.recording.past_runs import with_past_runs
 from tfcoroner.settings import Settings
 
@@ -38,7 +38,9 @@ def killed(limit_mib=2048, limited_cgroup=UNIT, aliases=1, aws="6.46.0"):
 
 
 def verdict(snapshot, state):
-    return explain(with_past_runs(judge(snapshot, Settings())[1], snapshot, Settings(state_dir=str(state))))
+    return explain(
+        with_past_runs(detect_from_outline(snapshot, Settings())[1], snapshot, Settings(state_dir=str(state)))
+    )
 
 
 def test_it_gives_the_usual_peak_what_changed_and_a_limit(tmp_path):

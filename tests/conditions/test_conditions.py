@@ -133,7 +133,7 @@ def test_fifty_stalled_runs_are_each_looked_at_in_turn(monkeypatch):
 
     def look(request, *_):
         looked.append(request.processes[0].pid)
-        return stack_job.Findings([], [LOCK])
+        return stack_job.StackFindings([], [LOCK])
 
     monkeypatch.setattr(stack_job, "carry_out", look)
     for pid in range(100, 150):

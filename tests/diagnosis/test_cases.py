@@ -19,7 +19,7 @@ from tests.support.diagnosis import (
     essence,
 )
 from tfcoroner.logs.scan import Scanner, scan_log
-from tfcoroner.logs.syntax.lines import Blocks
+from tfcoroner.logs.syntax.lines import LineBatcher
 
 NOISE = (
     "",
@@ -132,8 +132,8 @@ def test_a_ci_systems_prefix_changes_no_verdict(system):
 
 def read_line_by_line(text, file):
     scanner = Scanner(file, None, trust_kernel_lines=True)
-    scanner.last_lines.add("".join(Blocks([text])), 0)
-    for line in "".join(Blocks([text])).split("\n"):
+    scanner.last_lines.add("".join(LineBatcher([text])), 0)
+    for line in "".join(LineBatcher([text])).split("\n"):
         scanner.read_line(line)
     scanner.close()
     return scanner.log

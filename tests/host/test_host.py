@@ -198,10 +198,10 @@ def test_a_file_is_read_only_if_core_writes_it_and_its_user_may_read_it(
     path = tmp_path / "log"
     path.write_text("text")
     path.chmod(permissions)
-    user = procfs.Credentials(uid or os.getuid(), frozenset(), 0, None)
+    user = procfs.ProcessOwner(uid or os.getuid(), frozenset(), 0, None)
     with path.open(mode) as file:
         if refusal:
-            with pytest.raises(descriptors.UnreadableError, match=refusal):
+            with pytest.raises(descriptors.UnreadableDescriptorError, match=refusal):
                 descriptors.open_written_file(os.getpid(), file.fileno(), user)
         else:
             assert os.read(descriptors.open_written_file(os.getpid(), file.fileno(), user), 9) == b"text"

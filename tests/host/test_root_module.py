@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tfcoroner.host.ci import ci_job
-from tfcoroner.host.root_module import RootModule
+from tfcoroner.host.root_module import RootModuleFolder
 
 GITHUB = {"GITHUB_RUN_ID": "1"}
 
@@ -33,8 +33,10 @@ def test_the_directory_is_the_same_before_and_after_core_changes_folder(
     (tmp_path / "envs/prod").mkdir(parents=True)
     with process_in(tmp_path / current) as pid:
         argv = ["terraform", *options, "apply", "-chdir=ignored"]
-        assert RootModule(pid, argv, GITHUB | {"GITHUB_WORKSPACE": str(tmp_path)}).directory == directory
-        assert RootModule(pid, argv, {}).directory == str(tmp_path / directory)
+        assert (
+            RootModuleFolder(pid, argv, GITHUB | {"GITHUB_WORKSPACE": str(tmp_path)}).directory == directory
+        )
+        assert RootModuleFolder(pid, argv, {}).directory == str(tmp_path / directory)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_the_directory_is_relative_to_the_checkout(tmp_path, variables):
     (tmp_path / "link").symlink_to("repo")
     environ = dict(pair.split("=") for pair in variables.format(tmp_path).split())
     with process_in(tmp_path / "repo/envs/prod") as pid:
-        found = RootModule(pid, ["terraform", "apply"], environ)
+        found = RootModuleFolder(pid, ["terraform", "apply"], environ)
     assert (found.directory, found.folder) == ("envs/prod", str(tmp_path / "repo/envs/prod"))
 
 
@@ -64,14 +66,14 @@ def test_a_built_in_step_of_atlantis_is_named_from_its_folder(tmp_path, project,
     (folder / ".terraform/environment").touch()
     environ = {"ATLANTIS_TERRAFORM_VERSION": "1.15.5", "DIR": str(folder), "WORKSPACE": workspace}
     with process_in(folder) as pid:
-        found = RootModule(pid, ["terraform", "plan"], environ)
+        found = RootModuleFolder(pid, ["terraform", "plan"], environ)
     assert (ci_job(environ).project, found.workspace, found.directory) == (project, workspace, directory)
     assert ci_job(environ | {"DIR": str(tmp_path)}).project is None
 
 
 def test_a_directory_outside_the_checkout_is_absolute(tmp_path):
     with process_in(tmp_path / "repo-2") as pid:
-        found = RootModule(pid, ["terraform"], GITHUB | {"GITHUB_WORKSPACE": str(tmp_path / "repo")})
+        found = RootModuleFolder(pid, ["terraform"], GITHUB | {"GITHUB_WORKSPACE": str(tmp_path / "repo")})
     assert found.directory == str(tmp_path / "repo-2")
 
 
@@ -79,12 +81,12 @@ def test_the_workspace_is_named_only_when_it_is_known(tmp_path):
     state = tmp_path / "terraform.tfstate.d/blue/terraform.tfstate"
     state.parent.mkdir(parents=True)
     with state.open("w") as held, process_in(tmp_path, pass_fds=[held.fileno()]) as pid:
-        assert RootModule(pid, ["terraform"], {}).workspace == "default"
-        assert RootModule(pid, ["terraform"], None).workspace is None
-        assert RootModule(pid, ["terraform"], {"TF_WORKSPACE": "green"}).workspace == "green"
+        assert RootModuleFolder(pid, ["terraform"], {}).workspace == "default"
+        assert RootModuleFolder(pid, ["terraform"], None).workspace is None
+        assert RootModuleFolder(pid, ["terraform"], {"TF_WORKSPACE": "green"}).workspace == "green"
         (tmp_path / ".terraform").mkdir()
         (tmp_path / ".terraform/environment").write_text("never read")
-        selected = RootModule(pid, ["terraform"], {})
+        selected = RootModuleFolder(pid, ["terraform"], {})
         assert selected.workspace is None
         selected.confirm(pid)
         assert selected.workspace == "blue"

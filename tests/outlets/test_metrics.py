@@ -5,7 +5,7 @@ from tests.support.incidents import EPOCH, incident
 from tests.support.outlets import idle_metrics, samples
 from tfcoroner import __version__
 from tfcoroner.diagnosis.causes import incident_causes
-from tfcoroner.outlets.metrics import MAX_PROVIDERS, Backlog, LiveStats, Metrics
+from tfcoroner.outlets.metrics import MAX_PROVIDERS, LiveStats, Metrics, QueueSize
 
 
 def test_counters_with_fixed_labels_exist_at_zero_from_the_start():
@@ -43,7 +43,7 @@ EVENTS = {
     "delivery_sent": ["upload"],
     "delivery_failed": ["upload"],
     "delivery_dropped": ["upload"],
-    "watch_backlog": ["upload", lambda: Backlog(1, 1.0)],
+    "watch_backlog": ["upload", lambda: QueueSize(1, 1.0)],
 }
 
 

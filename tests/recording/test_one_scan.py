@@ -54,6 +54,6 @@ def test_a_wrong_guess_changes_no_result(monkeypatch, errors, status):
     snapshot, results = snapshot_of(errors, status), []
     for guess in (False, True):
         monkeypatch.setattr(keeping, "_seems_to_have_died", lambda _, guess=guess: guess)
-        kept, found = keeping.judge(snapshot, Settings())
+        kept, found = keeping.detect_from_outline(snapshot, Settings())
         results.append((kept.logs, found.fate, verdict_on(found)))
     assert results[0] == results[1]

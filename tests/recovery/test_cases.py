@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from tfcoroner.cli import main
 from tfcoroner.logs.outline.outliner import outline
-from tfcoroner.logs.syntax.lines import Blocks
+from tfcoroner.logs.syntax.lines import LineBatcher
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "recovery-cases"
 CASES = json.loads((FOLDER / "expected.json").read_text())
@@ -139,7 +139,8 @@ def test_lines_that_gitlab_split_are_whole_wherever_a_read_ends():
     log = f"{stamp} 01O a\n{stamp} 01O+b\n{stamp} 01O+c\n{stamp} 01E+d\n{stamp} 01O e\n"
     for cut in range(len(log)):
         assert (
-            "".join(Blocks([log[:cut], log[cut:]])) == f"{stamp} 01O abc\n\n\n{stamp} 01E+d\n{stamp} 01O e\n"
+            "".join(LineBatcher([log[:cut], log[cut:]]))
+            == f"{stamp} 01O abc\n\n\n{stamp} 01E+d\n{stamp} 01O e\n"
         )
 
 

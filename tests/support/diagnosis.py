@@ -8,7 +8,7 @@ import msgspec
 from tfcoroner.diagnosis.explain import opens_an_incident
 from tfcoroner.findings import verdict_on
 from tfcoroner.logs.scan import scan_log
-from tfcoroner.recording.keeping import judge
+from tfcoroner.recording.keeping import detect_from_outline
 from tfcoroner.saved.inputs import SavedInput
 from tfcoroner.saved.verdict import verdict_of
 from tfcoroner.settings import Settings
@@ -44,7 +44,7 @@ def decide(facts):
 
 def incident_verdict(snapshot):
     """The verdict on a live run, or None if it opens no incident."""
-    _, found = judge(snapshot, Settings())
+    _, found = detect_from_outline(snapshot, Settings())
     return verdict_on(found) if opens_an_incident(found) else None
 
 

@@ -14,7 +14,7 @@ from tfcoroner.capacity.outlook import Outlook
 from tfcoroner.capacity.points import series_of
 from tfcoroner.capacity.series import MIN_RUNS
 from tfcoroner.capacity.sizing import filled_its_cgroup, limit_for, most_demanding
-from tfcoroner.capacity.workload import UNKNOWN_RANK, Limit, Workload, workloads
+from tfcoroner.capacity.workload import UNKNOWN_RANK, JobLimit, Workload, workloads
 from tfcoroner.model.capacity import Capacity, RunSeries
 from tfcoroner.model.past_run import PastRun
 
@@ -93,7 +93,7 @@ def _describe(capacity: Capacity, shown: Workload, recent: Sequence[PastRun]) ->
     capacity.unreclaimable_bytes, capacity.others_bytes = largest.unreclaimable_bytes, largest.others_bytes
     capacity.need_bytes = shown.need
     capacity.is_lower_bound = bool(largest.ran_out_of_memory or shown.kills or not shown.outlook.runs)
-    limited = next((run for run in recent[::-1] if Limit.of(run) == shown.limit), largest)
+    limited = next((run for run in recent[::-1] if JobLimit.of(run) == shown.limit), largest)
     capacity.limit_scope, capacity.runner = limited.limit_scope, limited.runner
     if shown.limit.size:
         capacity.limit_bytes, capacity.headroom_bytes = shown.limit.size, shown.headroom

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfcoroner.model.capacity import Change
+from tfcoroner.model.capacity import RunDifference
 from tfcoroner.model.past_run import PastRun
 from tfcoroner.phrases import some
 
@@ -11,38 +11,42 @@ NOTABLE_SHARE = 0.1
 _MOVED_SHARE = 0.2
 
 
-def changes_between(before: PastRun, after: PastRun) -> list[Change]:
+def changes_between(before: PastRun, after: PastRun) -> list[RunDifference]:
     """A run that was cut short may not have started all its processes, so only its gains count."""
     changes = new_versions(before, after)
     is_whole = after.is_comparable
     for provider in after.provider_processes | before.provider_processes:
         had, has = (run.provider_processes.get(provider, 0) for run in (before, after))
         if has > had or (has < had and is_whole):
-            changes.append(Change(kind="processes", provider=provider, before=str(had), after=str(has)))
+            changes.append(
+                RunDifference(kind="processes", provider=provider, before=str(had), after=str(has))
+            )
     if before.resources is not None and after.resources is not None:
         gain = after.resources - before.resources
         if (abs(gain) if is_whole else gain) > NOTABLE_SHARE * before.resources:
-            changes.append(Change(kind="resources", before=str(before.resources), after=str(after.resources)))
+            changes.append(
+                RunDifference(kind="resources", before=str(before.resources), after=str(after.resources))
+            )
     return changes
 
 
-def new_versions(before: PastRun, after: PastRun) -> list[Change]:
+def new_versions(before: PastRun, after: PastRun) -> list[RunDifference]:
     pairs: dict[str | None, tuple[str | None, str | None]] = {
         provider: (before.provider_versions.get(provider), version)
         for provider, version in after.provider_versions.items()
     }
     pairs[None] = _core(before), _core(after)
     return [
-        Change(kind="version", provider=provider, before=had, after=has)
+        RunDifference(kind="version", provider=provider, before=had, after=has)
         for provider, (had, has) in pairs.items()
         if had and has and had != has
     ]
 
 
-def changes_behind(before: PastRun, after: PastRun, moved_bytes: int) -> list[Change]:
+def changes_behind(before: PastRun, after: PastRun, moved_bytes: int) -> list[RunDifference]:
     """Those that could have moved the need so: a small provider's upgrade that came along is left out."""
 
-    def could_explain(change: Change) -> bool:
+    def could_explain(change: RunDifference) -> bool:
         if change.kind != "version" and (int(change.after) - int(change.before)) * moved_bytes < 0:
             return False
         if change.provider is None:
@@ -54,13 +58,13 @@ def changes_behind(before: PastRun, after: PastRun, moved_bytes: int) -> list[Ch
     return list(filter(could_explain, changes_between(before, after))) if moved_bytes else []
 
 
-def describe_changes(changes: Sequence[Change]) -> str:
+def describe_changes(changes: Sequence[RunDifference]) -> str:
     """`aws went from 5.99.0 to 6.0.0 and the resources went from 80 to 300`."""
     clauses = list(map(_describe, changes))
     return " and ".join(clauses) if len(clauses) <= 2 else some(clauses)
 
 
-def _describe(change: Change) -> str:
+def _describe(change: RunDifference) -> str:
     span = f"went from {change.before} to {change.after}"
     if change.kind == "resources":
         return f"the resources {span}"

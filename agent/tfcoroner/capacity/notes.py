@@ -6,7 +6,7 @@ from tfcoroner.capacity.changes import describe_changes
 from tfcoroner.capacity.days import WINDOW_DAYS
 from tfcoroner.capacity.outlook import SHORTEST_SPAN_DAYS
 from tfcoroner.capacity.workload import Workload
-from tfcoroner.model.capacity import Capacity, Step
+from tfcoroner.model.capacity import Capacity, NeedStep
 from tfcoroner.model.past_run import Runner
 from tfcoroner.phrases import size
 
@@ -95,7 +95,7 @@ def _trend(capacity: Capacity, shown: Workload) -> str | None:
     return f"{it} grows {weekly}. These runs cannot tell when it will meet its limit."
 
 
-def _step(step: Step, capacity: Capacity) -> str:
+def _step(step: NeedStep, capacity: Capacity) -> str:
     whose = (
         "its" if capacity.trend_command == capacity.command else f"its {capacity.trend_command or 'run'}'s"
     )

@@ -10,7 +10,7 @@ from tfcoroner.capacity import series
 from tfcoroner.capacity.changes import changes_behind, changes_between
 from tfcoroner.capacity.days import DAY_SECONDS, by_day
 from tfcoroner.capacity.sizing import own_need, whole_need
-from tfcoroner.model.capacity import Step, Trend
+from tfcoroner.model.capacity import NeedStep, Trend
 from tfcoroner.model.past_run import PastRun
 
 SHORTEST_SPAN_DAYS = 2
@@ -30,7 +30,7 @@ class Outlook(Struct, kw_only=True):
     """Those that were compared."""
     is_daily: bool = False
     trend: Trend | None = None
-    steps: list[Step] = []
+    steps: list[NeedStep] = []
     span_days: float = 0.0
     per_day: series.Slope | None = None
 
@@ -82,11 +82,11 @@ def _step_starts(runs: Sequence[PastRun], needs: Sequence[int]) -> list[int]:
     ]
 
 
-def _step(before: Sequence[PastRun], after: Sequence[PastRun]) -> Step:
+def _step(before: Sequence[PastRun], after: Sequence[PastRun]) -> NeedStep:
     """Its figures are the needs of two of these runs, so they can be found on the chart."""
     low, high = (median_low(map(whole_need, side)) for side in (before, after))
     changes = changes_behind(before[-1], after[0], high - low)
-    return Step(time=after[0].time, before_bytes=low, after_bytes=high, changes=changes)
+    return NeedStep(time=after[0].time, before_bytes=low, after_bytes=high, changes=changes)
 
 
 def _without_lone_steps(needs: Sequence[int], sides: Sequence[tuple[slice, slice]]) -> list[float]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from tfcoroner.capacity.changes import new_versions
 from tfcoroner.capacity.outlook import Outlook
 from tfcoroner.capacity.sizing import whole_need
-from tfcoroner.model.capacity import Change, Point, RunSeries
+from tfcoroner.model.capacity import Point, RunDifference, RunSeries
 from tfcoroner.model.past_run import PastRun
 
 MAX_DEATHS = 60
@@ -34,13 +34,15 @@ def _point(run: PastRun) -> Point:
     return point
 
 
-def _by_weight(versions: list[Change], causes: list[Change], before: PastRun, after: PastRun) -> list[Change]:
+def _by_weight(
+    versions: list[RunDifference], causes: list[RunDifference], before: PastRun, after: PastRun
+) -> list[RunDifference]:
     """The cause of a step comes first, and then the version of the part whose memory moved most."""
 
     def peak(run: PastRun, provider: str | None) -> int:
         return run.provider_peak_bytes.get(provider, 0) if provider else run.core_peak_bytes or 0
 
-    def weight(change: Change) -> tuple[bool, int, int]:
+    def weight(change: RunDifference) -> tuple[bool, int, int]:
         had, has = peak(before, change.provider), peak(after, change.provider)
         return change in causes, abs(has - had), has
 

@@ -23,19 +23,19 @@ _DAYS_AS_HEADROOM = 600
 _KILL_HALF_LIFE_DAYS = 7
 
 
-class Limit(NamedTuple):
+class JobLimit(NamedTuple):
     size: int | None
     scope: str | None
 
     @classmethod
-    def of(cls, run: PastRun) -> "Limit":
+    def of(cls, run: PastRun) -> "JobLimit":
         return cls(run.limit_bytes, run.limit_scope)
 
 
 class Workload:
     """The runs of one command, in the jobs that have one limit today. They are oldest first."""
 
-    def __init__(self, limit: Limit, runs: Sequence[PastRun], since: str, now: float) -> None:
+    def __init__(self, limit: JobLimit, runs: Sequence[PastRun], since: str, now: float) -> None:
         self.limit, self.runs, self._now = limit, runs, now
         self.recent = [run for run in runs if run.day >= since]
         self.largest = most_demanding(self.recent)
@@ -112,18 +112,18 @@ def workloads(runs: Sequence[PastRun], since: str, now: float) -> list[Workload]
     in_use = {job: _limits_in_use(its_runs) for job, its_runs in by_job.items()}
     for run in runs:
         if run.unreclaimable_bytes or run.ran_out_of_memory:
-            limit, limits = Limit.of(run), in_use[run.job]
+            limit, limits = JobLimit.of(run), in_use[run.job]
             parts[limit if limit in limits else next(iter(limits)), run.command].append(run)
     return [Workload(limit, part, since, now) for (limit, _), part in parts.items() if part[-1].day >= since]
 
 
-def _limits_in_use(job: Sequence[PastRun]) -> dict[Limit, None]:
+def _limits_in_use(job: Sequence[PastRun]) -> dict[JobLimit, None]:
     """The job's latest limit, and then those that it keeps coming back to, as on runners of two sizes."""
     limited = [run for run in job if run.limit_bytes] or job
     turns = defaultdict(list)
-    for limit, turn in groupby(limited, key=Limit.of):
+    for limit, turn in groupby(limited, key=JobLimit.of):
         turns[limit].append(list(turn))
-    in_use = [Limit.of(limited[-1])]
+    in_use = [JobLimit.of(limited[-1])]
     for limit, its_turns in turns.items():
         gaps = [later[0].timestamp - earlier[-1].timestamp for earlier, later in pairwise(its_turns)]
         if gaps and limited[-1].timestamp - its_turns[-1][-1].timestamp <= 2 * max(gaps):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tfcoroner.conditions.condition import Condition, Request
+from tfcoroner.conditions.condition import Condition, StackRequest
 from tfcoroner.model.run_record import CANCEL_SIGNALS
 from tfcoroner.model.stacks import Wait
 
@@ -15,7 +15,7 @@ UNWINDING_SECONDS = 5.0
 class Cancelled(Condition):
     _look_at = 0.0
 
-    def ask(self, now: float) -> Request | None:
+    def ask(self, now: float) -> StackRequest | None:
         run = self.run
         if run.observed.cancelled is None:
             core = run.record.processes[0]
@@ -26,7 +26,7 @@ class Cancelled(Condition):
             run.observed = replace(run.observed, cancelled=min(filter(None, signs)))
             if run.observed.stall:
                 self._look_at = now + UNWINDING_SECONDS
-        return Request(list(run.alive.values())) if now >= self._look_at else None
+        return StackRequest(list(run.alive.values())) if now >= self._look_at else None
 
     def looked(self, waits: list[Wait] | None, now: float) -> None:
         age = now - (self.run.observed.cancelled or now)

@@ -27,7 +27,7 @@ class Surroundings(NamedTuple):
     raise_alarm: Callable[[LiveRun, Alarm], None]
 
 
-class Request(NamedTuple):
+class StackRequest(NamedTuple):
     """For a look at these processes' stacks."""
 
     processes: list[ProcessRecord]
@@ -42,7 +42,7 @@ class Condition:
         self.run, self.around = run, around
         self.due = NEVER
 
-    def ask(self, now: float) -> Request | None:
+    def ask(self, now: float) -> StackRequest | None:
         """A request that cannot be served now is dropped, so make it again while it still matters."""
         raise NotImplementedError
 

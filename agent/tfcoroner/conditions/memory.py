@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from tfcoroner.conditions.condition import Condition, NearLimit, Request, Surroundings
+from tfcoroner.conditions.condition import Condition, NearLimit, StackRequest, Surroundings
 from tfcoroner.model.run_record import ProcessRecord
 from tfcoroner.model.stacks import Wait
 from tfcoroner.tracking.run import NEVER, LiveRun
@@ -34,7 +34,7 @@ class MemoryShort(Condition):
         self._asked_at: dict[int, int] = {}
         self._has_alarmed = False
 
-    def ask(self, now: float) -> Request | None:
+    def ask(self, now: float) -> StackRequest | None:
         run = self.run
         if now >= self.due:
             self.around.sample(run, now)
@@ -54,7 +54,7 @@ class MemoryShort(Condition):
         self._asked_at = sizes
         # The kernel kills the largest, which the one that grows fastest may be by then.
         pids = dict.fromkeys([max(growth, key=growth.__getitem__), _largest(run).pid])
-        return Request([run.alive[pid] for pid in pids])
+        return StackRequest([run.alive[pid] for pid in pids])
 
     def looked(self, waits: list[Wait] | None, now: float) -> None:
         self._looked_at, self._at_look = now, self._asked_at

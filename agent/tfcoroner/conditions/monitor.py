@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tfcoroner.conditions.cancel import Cancelled
-from tfcoroner.conditions.condition import Alarm, Condition, Request, Surroundings
+from tfcoroner.conditions.condition import Alarm, Condition, StackRequest, Surroundings
 from tfcoroner.conditions.memory import MemoryShort
 from tfcoroner.conditions.stall import Stalled
 from tfcoroner.host.procfs import open_memory
@@ -19,7 +19,7 @@ from tfcoroner.tracking.progress import PROMPT
 from tfcoroner.tracking.run import NEVER, LiveRun
 
 if TYPE_CHECKING:
-    from tfcoroner.conditions.stack_job import Findings
+    from tfcoroner.conditions.stack_job import StackFindings
 
 CONDITIONS: tuple[type[Condition], ...] = (Cancelled, MemoryShort, Stalled)
 """The first to want a look gets it."""
@@ -34,11 +34,11 @@ COLLECT_SECONDS = 0.01, 0.25
 
 
 class _StackJob(threading.Thread):
-    def __init__(self, asker: Condition, request: Request, opener: Callable[[int], int]) -> None:
+    def __init__(self, asker: Condition, request: StackRequest, opener: Callable[[int], int]) -> None:
         super().__init__(name="look", daemon=True)
         run = asker.run
         self.asker, self.uid, self.began = asker, run.record.context.run.uid, time.monotonic()
-        self.outcome: Findings | Exception | None = None
+        self.outcome: StackFindings | Exception | None = None
         self.cpu_seconds = 0.0
         self._opener = opener
         # Copies, since the loop goes on changing the run.
@@ -121,7 +121,7 @@ class ConditionMonitor:
             for key, run in self._runs.items()
             if run.record.ended is None
         }
-        wanted: list[tuple[_Watch, Condition, Request]] = []
+        wanted: list[tuple[_Watch, Condition, StackRequest]] = []
         for watch in self._watches.values():
             is_due = any(now >= condition.due for condition in watch.conditions)
             if everyone or is_due or (watch.awaits_turn and self._has_room):
@@ -140,7 +140,7 @@ class ConditionMonitor:
         for job in self._jobs.values():
             self.deadline = min(self.deadline, now + min(max(soonest, (now - job.began) / 4), latest))
 
-    def _send(self, watch: _Watch, asker: Condition, request: Request, now: float) -> None:
+    def _send(self, watch: _Watch, asker: Condition, request: StackRequest, now: float) -> None:
         key, uid = watch.run.record.key, watch.run.record.context.run.uid
         if key in self._jobs:
             return

@@ -4,7 +4,7 @@ import functools
 import time
 from typing import NamedTuple
 
-from tfcoroner.conditions.condition import Request
+from tfcoroner.conditions.condition import StackRequest
 from tfcoroner.diagnosis.waits.telling import ProcessSigns, tell_waits
 from tfcoroner.host import activity, procfs
 from tfcoroner.model.run_record import ProcessRecord
@@ -19,7 +19,7 @@ KEPT_READERS = 32
 """Each holds about 100 kB."""
 
 
-class Findings(NamedTuple):
+class StackFindings(NamedTuple):
     looks: list[Look]
     waits: list[Wait] | None = None
 
@@ -30,7 +30,7 @@ def _reader(pid: int, start_ticks: int, opener: OpenMemory) -> StackReader:
     return StackReader(pid, start_ticks, opener)
 
 
-def carry_out(request: Request, run: RunSigns, opener: OpenMemory) -> Findings:
+def carry_out(request: StackRequest, run: RunSigns, opener: OpenMemory) -> StackFindings:
     cpu_ends = time.thread_time() + MAX_CPU_SECONDS
     processes = request.processes[:MAX_PROCESSES]
     signs = {
@@ -53,7 +53,7 @@ def carry_out(request: Request, run: RunSigns, opener: OpenMemory) -> Findings:
     alive = {process.pid for process in processes if _has_memory(process)}
     kept = [look for pid, look in looks.items() if pid in alive or look.stacks]
     if request.pause_seconds is None or len(alive) < len(processes):
-        return Findings(kept)
+        return StackFindings(kept)
     children = activity.live_children()
     for pid, look in looks.items():
         signs[pid].is_stopped = activity.is_stopped(pid)
@@ -62,7 +62,7 @@ def carry_out(request: Request, run: RunSigns, opener: OpenMemory) -> Findings:
             signs[pid].programs = activity.programs_under(
                 pid, children, but={one.pid for one in request.processes}
             )
-    return Findings(kept, tell_waits([signs[pid] for pid in looks], run))
+    return StackFindings(kept, tell_waits([signs[pid] for pid in looks], run))
 
 
 def _has_memory(process: ProcessRecord) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tfcoroner.conditions.condition import Condition, Request, Surroundings
+from tfcoroner.conditions.condition import Condition, StackRequest, Surroundings
 from tfcoroner.conditions.memory import NEAR_RATIO
 from tfcoroner.host import activity
 from tfcoroner.model.stacks import Stall, Wait
@@ -35,7 +35,7 @@ class Stalled(Condition):
         self._look_at = self._check_at = 0.0
         self._asked_since: float | None = None
 
-    def ask(self, now: float) -> Request | None:
+    def ask(self, now: float) -> StackRequest | None:
         run, seconds = self.run, self.around.settings.stall_seconds
         if now < self._check_at:
             return None
@@ -48,7 +48,7 @@ class Stalled(Condition):
         if now > self._progress + seconds + PATIENCE_SECONDS and not run.observed.stall:
             self._note_waits([_NO_LOOK], now)
         self._asked_since = self._progress
-        return Request(list(run.alive.values()), min(LONGEST_PAUSE_SECONDS, seconds / 10))
+        return StackRequest(list(run.alive.values()), min(LONGEST_PAUSE_SECONDS, seconds / 10))
 
     def still_matters(self, now: float) -> bool:
         self._note_progress(now)

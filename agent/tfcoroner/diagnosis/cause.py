@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tfcoroner.diagnosis.detect.detection import Detection
-from tfcoroner.diagnosis.wording.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import BugTracker
 from tfcoroner.model.verdict import Layer
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class Cause(ABC, Generic[FateT]):
         """
         return []
 
-    def tracker(self, incident: "Incident") -> Tracker:
+    def tracker(self, incident: "Incident") -> BugTracker:
         """Who should hear about it."""
-        return Tracker("Nothing yet shows whose fault this is. Gather what is missing before you report it.")
+        return BugTracker(
+            "Nothing yet shows whose fault this is. Gather what is missing before you report it."
+        )

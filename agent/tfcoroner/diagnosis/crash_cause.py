@@ -7,7 +7,7 @@ from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.signature import without_values
 from tfcoroner.diagnosis.wording.advice import victim_name
-from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker, owner_of
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, BugTracker, owner_of
 from tfcoroner.diagnosis.wording.workarounds import way_round
 from tfcoroner.logs.syntax.markers import has_words_left_out
 from tfcoroner.model.incident import Incident
@@ -94,14 +94,14 @@ class CrashCause(Cause[Crashed]):
             return [panic.kind or without_values(panic.message)]
         return [panic.kind, _UNSTABLE.sub("", panic.frame.function.rpartition("/")[2])]
 
-    def tracker(self, incident: Incident) -> Tracker:
+    def tracker(self, incident: Incident) -> BugTracker:
         if _is_from_outside(incident.panic):
-            return Tracker(
+            return BugTracker(
                 f"{THE_RUNNER}: a limit or a signal ended the process, and nothing shows a bug in it."
             )
         if owner := owner_of(incident.victim, incident.run.tool):
             return owner.after("Report this to")
-        return Tracker("The trace's first frames show whose code failed. Report it to that project.")
+        return BugTracker("The trace's first frames show whose code failed. Report it to that project.")
 
 
 def _is_from_outside(panic: Panic | None) -> bool:

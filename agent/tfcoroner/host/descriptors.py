@@ -20,7 +20,7 @@ class NotAFileError(Exception):
     """The descriptor is a pipe, a terminal or a socket. Opening one could hang the job."""
 
 
-class UnreadableError(Exception):
+class UnreadableDescriptorError(Exception):
     """The message says why the file is left alone."""
 
 
@@ -32,30 +32,30 @@ def file_id(pid: int, fd: int) -> FileId | None:
     return status.st_dev, status.st_ino
 
 
-def open_written_file(pid: int, fd: int, user: procfs.Credentials, unless: FileId | None = None) -> int:
+def open_written_file(pid: int, fd: int, user: procfs.ProcessOwner, unless: FileId | None = None) -> int:
     """Opens, for reading, the regular file that the process is writing on `fd`."""
     try:
         # O_PATH pins the file without opening it, so a pipe gains no reader or writer.
         pinned = os.open(f"/proc/{pid}/fd/{fd}", os.O_PATH)
     except OSError as error:
-        raise UnreadableError(f"Its descriptor could not be reached: {error.strerror}.") from None
+        raise UnreadableDescriptorError(f"Its descriptor could not be reached: {error.strerror}.") from None
     try:
         status = os.fstat(pinned)
         if stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(1, 3):
-            raise UnreadableError(DISCARDED)
+            raise UnreadableDescriptorError(DISCARDED)
         if not stat.S_ISREG(status.st_mode):
             raise NotAFileError
         if (status.st_dev, status.st_ino) == unless:
-            raise UnreadableError("It shares a file with output that may hold state.")
+            raise UnreadableDescriptorError("It shares a file with output that may hold state.")
         writing = _flags(pid, fd) & os.O_ACCMODE in (os.O_WRONLY, os.O_RDWR)
         if not writing or file_id(pid, fd) != (status.st_dev, status.st_ino):
-            raise UnreadableError("Core does not hold it open for writing.")
+            raise UnreadableDescriptorError("Core does not hold it open for writing.")
         handle = f"/proc/self/fd/{pinned}"
         if not _may_read(user, status, handle):
-            raise UnreadableError("The job's own user may not read it.")
+            raise UnreadableDescriptorError("The job's own user may not read it.")
         return os.open(handle, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError as error:
-        raise UnreadableError(f"It could not be opened: {error.strerror}.") from None
+        raise UnreadableDescriptorError(f"It could not be opened: {error.strerror}.") from None
     finally:
         os.close(pinned)
 
@@ -92,7 +92,7 @@ def _flags(pid: int, fd: int) -> int:
     return int(match[1], 8) if match else 0
 
 
-def _may_read(user: procfs.Credentials, status: os.stat_result, handle: str) -> bool:
+def _may_read(user: procfs.ProcessOwner, status: os.stat_result, handle: str) -> bool:
     if user.uid == 0 and user.capabilities & _CAP_DAC_OVERRIDE:
         return True
     if user.uid == status.st_uid:

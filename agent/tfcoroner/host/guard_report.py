@@ -60,6 +60,6 @@ def find_guard_report(ancestors: Iterable[Ancestor]) -> GuardReportReader | None
     for pid in (one.pid for one in ancestors if one.comm.startswith(_RELAY_COMMS)):
         fd = next((fd for fd, target in descriptors.open_files(pid) if target == _LINK), None)
         if fd is not None and (user := procfs.credentials(pid)):
-            with contextlib.suppress(descriptors.NotAFileError, descriptors.UnreadableError):
+            with contextlib.suppress(descriptors.NotAFileError, descriptors.UnreadableDescriptorError):
                 return GuardReportReader(descriptors.open_written_file(pid, fd, user))
     return None

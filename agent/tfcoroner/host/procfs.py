@@ -32,7 +32,7 @@ class Stat(Struct, frozen=True):
     has_execed: bool = True
 
 
-class Credentials(Struct, frozen=True):
+class ProcessOwner(Struct, frozen=True):
     uid: int
     gids: frozenset[int]
     capabilities: int
@@ -162,11 +162,11 @@ def _status(pid: int) -> dict[bytes, list[bytes]]:
     }
 
 
-def credentials(pid: int) -> Credentials | None:
+def credentials(pid: int) -> ProcessOwner | None:
     status = _status(pid)
     if b"CapEff" not in status:
         return None
-    return Credentials(
+    return ProcessOwner(
         uid=int(status[b"Uid"][0]),
         gids=frozenset(map(int, [status[b"Gid"][0], *status[b"Groups"]])),
         capabilities=int(status[b"CapEff"][0], 16),

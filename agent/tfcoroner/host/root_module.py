@@ -16,7 +16,7 @@ _TERRAGRUNT_CACHE = re.compile(r"/\.terragrunt-cache(?:/.*)?\Z", re.DOTALL)
 _LOCAL_STATE = re.compile(r"/terraform\.tfstate\.d/([^/]+)/terraform\.tfstate\Z")
 
 
-class RootModule:
+class RootModuleFolder:
     """`folder` is where core runs, as the job sees it. `directory` and `workspace` are the public names."""
 
     def __init__(

@@ -125,7 +125,7 @@ class Work(Struct, kw_only=True):
     """The provider has created it, and its provisioners have begun."""
 
 
-class Change(Struct, kw_only=True):
+class ExplainedChange(Struct, kw_only=True):
     """A planned replacement with its reasons, or drift with what happened."""
 
     address: str
@@ -247,8 +247,8 @@ class Plan(Struct, kw_only=True):
     totals: dict[str, int] | None = None
     """The numbers of its `Plan:` line, by `add`, `change`, `destroy` and so on."""
     is_saved: bool = False
-    replacements: dict[str, Change] = {}
-    drift: dict[str, Change] = {}
+    replacements: dict[str, ExplainedChange] = {}
+    drift: dict[str, ExplainedChange] = {}
 
 
 class SystemLog(Struct, kw_only=True):

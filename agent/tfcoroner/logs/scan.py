@@ -15,7 +15,7 @@ from tfcoroner.logs.reading import Listener, Reading
 from tfcoroner.logs.runs import Lane, Lanes
 from tfcoroner.logs.skipping import Skipper
 from tfcoroner.logs.syntax import records
-from tfcoroner.logs.syntax.lines import Blocks, Line, PrefixStripper, whole_words
+from tfcoroner.logs.syntax.lines import Line, LineBatcher, PrefixStripper, whole_words
 from tfcoroner.logs.syntax.records import text_at
 from tfcoroner.logs.system.reader import SystemLogReader
 from tfcoroner.logs.terraform.last_lines import LastLines
@@ -52,7 +52,7 @@ def scan_log(
     With `one_run`, the caller knows that the log holds a single run, so it is not split.
     """
     scanner = Scanner(file, source, trust_kernel_lines, one_run=one_run)
-    blocks = Blocks(chunks)
+    blocks = LineBatcher(chunks)
     for block in blocks:
         scanner.read_block(block)
     scanner.close()

@@ -9,7 +9,7 @@ from tfcoroner.model.past_run import RootModule, Runner
 Trend = Literal["growing", "steady", "shrinking"]
 
 
-class Change(Struct, kw_only=True, frozen=True):
+class RunDifference(Struct, kw_only=True, frozen=True):
     """One difference between two runs."""
 
     kind: Literal["version", "processes", "resources"]
@@ -19,13 +19,13 @@ class Change(Struct, kw_only=True, frozen=True):
     after: str
 
 
-class Step(Struct, kw_only=True):
+class NeedStep(Struct, kw_only=True):
     """The need rose or fell at once, and stayed there."""
 
     time: str
     before_bytes: int
     after_bytes: int
-    changes: list[Change] = []
+    changes: list[RunDifference] = []
 
 
 class Capacity(Struct, kw_only=True):
@@ -70,7 +70,7 @@ class Capacity(Struct, kw_only=True):
     growth_bytes_per_day: int | None = None
     meets_limit: str | None = None
     """A date."""
-    steps: list[Step] = []
+    steps: list[NeedStep] = []
     notes: list[str] = []
 
     @property
@@ -85,7 +85,7 @@ class Point(Struct, array_like=True):
     peak_bytes: int
     need_bytes: int
     limit_bytes: int | None
-    new_versions: list[Change] = []
+    new_versions: list[RunDifference] = []
     step_bytes: int = 0
     """The height of the step that those versions caused, if they caused one."""
     cause: str | None = None
@@ -113,7 +113,7 @@ class PastRunsSummary(Struct, kw_only=True):
     good_runs: int = 0
     """How many of this root module and command `usual_peak_bytes` rests on."""
     usual_peak_bytes: int | None = None
-    changes: list[Change] = []
+    changes: list[RunDifference] = []
     """Since the last good run."""
     limit_fell_from_bytes: int | None = None
     suggested_limit_bytes: int | None = None

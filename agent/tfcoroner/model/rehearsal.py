@@ -21,7 +21,7 @@ class PlanCounts(Struct, kw_only=True, rename={"imports": "import"}):
     destroy: int
 
 
-class Check(Struct, kw_only=True):
+class CheckResult(Struct, kw_only=True):
     workspace: str
     plan: PlanCounts
     destroys: list[str]
@@ -53,7 +53,7 @@ class ImportBlock(Struct, kw_only=True):
 
 class Rehearsal(Struct, kw_only=True):
     changes: list[CheckedChange]
-    check: Check
+    check: CheckResult
     steps: list[Step]
     blocks: list[ImportBlock]
     has_import_blocks: bool

@@ -45,7 +45,7 @@ class LiveStats(NamedTuple):
     """By the kind of each run's first wait."""
 
 
-class Backlog(NamedTuple):
+class QueueSize(NamedTuple):
     length: int
     oldest_age_seconds: float
 
@@ -66,7 +66,7 @@ class Metrics:
     def __init__(self, live: Callable[[], LiveStats]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._live = live
-        self._backlogs: dict[str, Callable[[], Backlog]] = {}
+        self._backlogs: dict[str, Callable[[], QueueSize]] = {}
         # Apart, so that a job's thousand false providers cannot take the names of those that crash.
         self._crashed_providers = _ProviderLabels()
         self._running_providers = _ProviderLabels()
@@ -161,7 +161,7 @@ class Metrics:
     def delivery_dropped(self, target: str) -> None:
         self._dropped.labels(target).inc()
 
-    def watch_backlog(self, target: str, backlog: Callable[[], Backlog]) -> None:
+    def watch_backlog(self, target: str, backlog: Callable[[], QueueSize]) -> None:
         self._backlogs[target] = backlog
 
     def exposition(self) -> bytes:
@@ -172,10 +172,12 @@ class Metrics:
             self._gauges_text = readings, generate_latest(_Families(list(self._gauges(*readings))))
         return self._text[1] + self._gauges_text[1]
 
-    def _read_backlogs(self) -> dict[str, Backlog]:
-        return {name: self._backlogs[name]() if name in self._backlogs else Backlog(0, 0) for name in TARGETS}
+    def _read_backlogs(self) -> dict[str, QueueSize]:
+        return {
+            name: self._backlogs[name]() if name in self._backlogs else QueueSize(0, 0) for name in TARGETS
+        }
 
-    def _gauges(self, live: LiveStats, backlogs: Mapping[str, Backlog]) -> Iterable[Metric]:
+    def _gauges(self, live: LiveStats, backlogs: Mapping[str, QueueSize]) -> Iterable[Metric]:
         """The gauges that are read at the moment of the scrape."""
         processes = {(role,): live.processes.get(role, 0) for role in ROLES}
         yield _family("processes", "Watched processes alive now.", ["role"], processes)

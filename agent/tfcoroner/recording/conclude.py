@@ -12,7 +12,7 @@ from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.incident import RedactedIncident
 from tfcoroner.model.past_run import Outcome
 from tfcoroner.model.run_record import Snapshot
-from tfcoroner.recording.keeping import judge
+from tfcoroner.recording.keeping import detect_from_outline
 from tfcoroner.settings import Settings
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Conclusion(Struct, frozen=True):
 
 def conclude(snapshot: Snapshot, settings: Settings, known_id: str | None = None) -> Conclusion:
     """Judges a run, and makes its incident if it has one. `known_id` is the ID of an earlier draft."""
-    kept, found = judge(snapshot, settings)
+    kept, found = detect_from_outline(snapshot, settings)
     if not opens_an_incident(found):
         return Conclusion(found, outcome(found))
     # Most runs open no incident, and should not pay for these imports.

@@ -20,7 +20,7 @@ _SIGNS_OF_A_DEATH = (b"(*GRPCProvider)", b"goroutine ")
 Judgement = tuple[Snapshot, Detection]
 
 
-def judge(snapshot: Snapshot, settings: Settings) -> Judgement:
+def detect_from_outline(snapshot: Snapshot, settings: Settings) -> Judgement:
     """Returns what happened, with the snapshot to publish from if there is a verdict to tell.
 
     Most runs get no verdict, and should not pay for an outline. A guess chooses which kind of scan comes

@@ -49,7 +49,7 @@ _SECRET_KEY = re.compile(
 )
 
 
-class Blocks:
+class BlockRedactor:
     """Holds the block that is open between one batch of lines and the next."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Evidence
 from tfcoroner.redaction.arguments import assignments
-from tfcoroner.redaction.blocks import Blocks
+from tfcoroner.redaction.blocks import BlockRedactor
 from tfcoroner.redaction.forms import forms
 from tfcoroner.redaction.http_fields import http_field_spans
 from tfcoroner.redaction.keys import key_spans
@@ -80,7 +80,7 @@ class Redactor:
                 yield WITHHELD.encode()
             return
         known, wrapped = self._tables
-        blocks = Blocks()
+        blocks = BlockRedactor()
         for batch, wrapped_spans in wrapped.batches(self._whole_lines(chunks)):
             values = *outside_public_text(batch.text, known.spans(batch), names), *wrapped_spans
             shapes = *token_spans(batch), *http_field_spans(batch.text), *key_spans(batch), *pair_spans(batch)

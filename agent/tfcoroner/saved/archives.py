@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from tfcoroner.errors import UserError
 from tfcoroner.outlets.text.terminal import printable
-from tfcoroner.saved.files import UnreadableError
+from tfcoroner.saved.files import UnreadableFileError
 
 MAX_FILES = 10_000
 MAX_BYTES = 4 << 30
@@ -36,7 +36,7 @@ DAMAGE = (
 _TOO_MUCH = "Unpack it yourself, and name only the logs of one run."
 
 
-class Member(Struct):
+class ArchiveMember(Struct):
     name: str
     """As the verdict shows it."""
     path: PurePosixPath
@@ -70,12 +70,12 @@ class Allowance:
             yield chunk
 
 
-def list_arguments(paths: Iterable[str], allowance: Allowance) -> list[Member]:
+def list_arguments(paths: Iterable[str], allowance: Allowance) -> list[ArchiveMember]:
     """Each file once, however many of the paths lead to it."""
-    members: dict[str, Member] = {}
+    members: dict[str, ArchiveMember] = {}
     for path in paths:
         if path == "-":
-            members[path] = Member(
+            members[path] = ArchiveMember(
                 "standard input", PurePosixPath(path), 0, _open_standard_input, was_named=True
             )
         elif Path(path).is_dir():
@@ -90,9 +90,9 @@ def _open_standard_input() -> IO[bytes]:
     return open(0, "rb", closefd=False)
 
 
-def _on_disk(path: str, *, was_named: bool) -> Member:
+def _on_disk(path: str, *, was_named: bool) -> ArchiveMember:
     size = Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113
-    return Member(
+    return ArchiveMember(
         printable(path), PurePosixPath(Path(path).absolute()), size, lambda: open(path, "rb"), was_named
     )
 
@@ -115,15 +115,15 @@ def _is_hidden(name: str) -> bool:
     return (name.startswith(".") and name != "..") or name == "__MACOSX"
 
 
-def list_zip(name: str, file: IO[bytes], allowance: Allowance) -> list[Member]:
+def list_zip(name: str, file: IO[bytes], allowance: Allowance) -> list[ArchiveMember]:
     archive = zipfile.ZipFile(_ShortReads(name, file))
     if {"tfplan", "tfstate"} <= set(archive.namelist()):
-        raise UnreadableError(f"{name} is a saved plan. Give the output of the command instead.")
+        raise UnreadableFileError(f"{name} is a saved plan. Give the output of the command instead.")
 
     def open_member(entry: zipfile.ZipInfo) -> IO[bytes]:
         # The library unpacks the other methods with no bound on the memory that one read takes.
         if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise UnreadableError(f"A file in {name} is encrypted, or packed in a rare way. {_TOO_MUCH}")
+            raise UnreadableFileError(f"A file in {name} is encrypted, or packed in a rare way. {_TOO_MUCH}")
         return archive.open(entry)
 
     entries = []
@@ -136,7 +136,7 @@ def list_zip(name: str, file: IO[bytes], allowance: Allowance) -> list[Member]:
     return _members(name, entries)
 
 
-def list_tar(name: str, file: IO[bytes], allowance: Allowance) -> tuple[list[Member], bool]:
+def list_tar(name: str, file: IO[bytes], allowance: Allowance) -> tuple[list[ArchiveMember], bool]:
     """Also says whether the archive is cut short."""
     archive = tarfile.open(fileobj=_ShortReads(name, file), mode="r:")  # noqa: SIM115
     entries = []
@@ -150,9 +150,11 @@ def list_tar(name: str, file: IO[bytes], allowance: Allowance) -> tuple[list[Mem
     return _members(name, entries), True
 
 
-def _members(archive: str, entries: Iterable[tuple[str, int, Callable[[], IO[bytes]]]]) -> list[Member]:
+def _members(
+    archive: str, entries: Iterable[tuple[str, int, Callable[[], IO[bytes]]]]
+) -> list[ArchiveMember]:
     return [
-        Member(
+        ArchiveMember(
             f"{archive}/{printable(str(PurePosixPath(path)))}",
             PurePosixPath(path),
             size,

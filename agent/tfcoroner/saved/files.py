@@ -27,7 +27,7 @@ _ARCHIVES = {
 }
 
 
-class UnreadableError(UserError):
+class UnreadableFileError(UserError):
     """It stops the command if the person named the file. In a folder or an archive, the rest is read."""
 
 
@@ -66,7 +66,7 @@ class Content:
             return b""
         except (gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
             kind = self.compression or "compressed"
-            raise UnreadableError(
+            raise UnreadableFileError(
                 f"{self.name} is a damaged {kind} file ({error}). Fetch it again."
             ) from None
 
@@ -91,20 +91,20 @@ class SavedLog:
         sample = sample.strip("\0")
         odd = sum(1 for char in sample if char < "\x07" or "\x0e" <= char < "\x1b" or char == "\ufffd")
         if odd > 8 and odd > len(sample) * 0.3:
-            raise UnreadableError(
+            raise UnreadableFileError(
                 f"{self.name} is binary, not a log. If it is UTF-16 with no byte-order mark, "
                 "save it as UTF-8."
             )
 
 
-class Progress:
+class ReadingMeter:
     """A line on the terminal, once reading has taken a second."""
 
     def __init__(self) -> None:
         self._due = time.monotonic() + 1 if sys.stderr.isatty() else float("inf")
         self._shown = 0
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "ReadingMeter":
         return self
 
     def __exit__(self, *_: object) -> None:

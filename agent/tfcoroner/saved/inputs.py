@@ -22,7 +22,7 @@ from tfcoroner.model.verdict import SCHEMA, Missing
 from tfcoroner.outlets.text.terminal import printable
 from tfcoroner.redaction.ids import mark_if_it_kept_secret_ids
 from tfcoroner.saved import archives
-from tfcoroner.saved.files import TAR, ZIP, Content, Progress, SavedLog, UnreadableError
+from tfcoroner.saved.files import TAR, ZIP, Content, ReadingMeter, SavedLog, UnreadableFileError
 from tfcoroner.saved.json_arrays import one_entry_a_line
 from tfcoroner.saved.layouts import Choice, choose
 
@@ -47,7 +47,7 @@ class SavedInput(Struct, kw_only=True):
 
 
 def read_saved(paths: Sequence[str]) -> SavedInput:
-    with Progress() as progress:
+    with ReadingMeter() as progress:
         reader = _Reader(progress)
         reader.read_all(archives.list_arguments(paths, reader.allowance), depth=0)
     if not (reader.has_text or reader.incidents):
@@ -69,7 +69,7 @@ def read_saved(paths: Sequence[str]) -> SavedInput:
 
 
 class _Reader:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: ReadingMeter) -> None:
         self._progress = progress
         self.allowance = archives.Allowance()
         self.logs: list[ScannedLog] = []
@@ -83,7 +83,7 @@ class _Reader:
         self.cut_short: list[str] = []
         self.unreadable: list[str] = []
 
-    def read_all(self, members: Sequence[archives.Member], depth: int) -> None:
+    def read_all(self, members: Sequence[archives.ArchiveMember], depth: int) -> None:
         """`depth` is the number of archives that they lie in."""
         choices = sorted(choose(members), key=lambda choice: choice.kind != "incident")
         if depth and choices:
@@ -93,7 +93,7 @@ class _Reader:
             try:
                 self._read(choice, depth)
                 continue
-            except UnreadableError as error:
+            except UnreadableFileError as error:
                 why = str(error)
             except archives.DAMAGE as error:
                 why = f"{member.name} is damaged ({error}). Fetch it again."
@@ -119,7 +119,7 @@ class _Reader:
                 file.seek(0)
                 self._read_archive(content, file, depth + 1)
             elif content.archive:
-                raise UnreadableError(f"{member.name} is {content.archive}. Give the log as text.")
+                raise UnreadableFileError(f"{member.name} is {content.archive}. Give the log as text.")
             elif choice.kind == "incident":
                 self.incidents[member.name] = _decode_incident(member.name, chunks)
             elif choice.kind == "recovery":
@@ -131,7 +131,7 @@ class _Reader:
 
     def _read_archive(self, content: Content, file: IO[bytes], depth: int) -> None:
         if depth > archives.MAX_NESTING:
-            raise UnreadableError(f"{content.name} is an archive inside {archives.MAX_NESTING} others.")
+            raise UnreadableFileError(f"{content.name} is an archive inside {archives.MAX_NESTING} others.")
         if content.archive == ZIP:
             members = archives.list_zip(content.name, file, self.allowance)
         else:
@@ -181,13 +181,13 @@ def _decode_incident(name: str, chunks: Iterable[bytes]) -> Incident:
     for piece in SavedLog(name, chunks):
         text.write(piece)
         if text.tell() > MAX_INCIDENT_BYTES:
-            raise UnreadableError(f"{name} is over {MAX_INCIDENT_BYTES >> 20} MiB, so it is no incident.")
+            raise UnreadableFileError(f"{name} is over {MAX_INCIDENT_BYTES >> 20} MiB, so it is no incident.")
     try:
         incident = msgspec.json.decode(text.getvalue(), type=Incident)
     except BAD_JSON as error:
-        raise UnreadableError(f"{name} is damaged, or is no incident of tfcoroner's ({error}).") from None
+        raise UnreadableFileError(f"{name} is damaged, or is no incident of tfcoroner's ({error}).") from None
     if incident.schema > SCHEMA:
-        raise UnreadableError(f"{name} is in the format of a later release. Upgrade tfcoroner.")
+        raise UnreadableFileError(f"{name} is in the format of a later release. Upgrade tfcoroner.")
     mark_if_it_kept_secret_ids(incident, None)
     return incident
 

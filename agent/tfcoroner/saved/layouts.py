@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tfcoroner.model.attachment import KERNEL_LOG
 from tfcoroner.model.recovery import RECOVERY_JSON
-from tfcoroner.saved.archives import Member
+from tfcoroner.saved.archives import ArchiveMember
 
 INCIDENT = "incident.json"
 # GitHub and Azure Pipelines write a job as `0_apply.txt`, and its steps again as `apply/4_Run tofu.txt`.
@@ -20,7 +20,7 @@ _TERRAFORMS_OWN = re.compile(r"\.(?:tf|tofu|tfvars|hcl)(?:\.json)?$|\.tfstate\b"
 
 
 class Choice(Struct):
-    member: Member
+    member: ArchiveMember
     kind: Literal["log", "incident", "recovery"] = "log"
     job: str | None = None
     """The CI job that it belongs to, where the names tell jobs apart."""
@@ -28,7 +28,7 @@ class Choice(Struct):
     """The name of the `incident.json` that it belongs to."""
 
 
-def choose(members: Sequence[Member]) -> Iterator[Choice]:
+def choose(members: Sequence[ArchiveMember]) -> Iterator[Choice]:
     """Leaves out a bundle's reports, the second copy of each step, and Terraform's own files."""
     paths = {member.path for member in members}
     bundles = {
@@ -70,9 +70,9 @@ def _steps_folder(path: PurePosixPath) -> PurePosixPath | None:
     return path.parent / numbered[1] if numbered else None
 
 
-def _jobs(numbered: Sequence[Member], folders: set[PurePosixPath]) -> Iterator[Choice]:
-    wholes: dict[PurePosixPath, list[Member]] = defaultdict(list)
-    steps: dict[PurePosixPath, list[Member]] = defaultdict(list)
+def _jobs(numbered: Sequence[ArchiveMember], folders: set[PurePosixPath]) -> Iterator[Choice]:
+    wholes: dict[PurePosixPath, list[ArchiveMember]] = defaultdict(list)
+    steps: dict[PurePosixPath, list[ArchiveMember]] = defaultdict(list)
     for member in numbered:
         if (folder := _steps_folder(member.path)) and folder in folders:
             wholes[folder].append(member)
@@ -87,5 +87,5 @@ def _jobs(numbered: Sequence[Member], folders: set[PurePosixPath]) -> Iterator[C
             yield from (Choice(member, job=job) for member in steps[folder])
 
 
-def _size(members: Sequence[Member]) -> int:
+def _size(members: Sequence[ArchiveMember]) -> int:
     return sum(member.size for member in members)

@@ -12,7 +12,7 @@ from tfcoroner.model.rehearsal import Rehearsal
 from tfcoroner.outlets.imports import render_imports
 from tfcoroner.outlets.imports_output import check_writable, existing_text, refuse_to_overwrite
 from tfcoroner.recovery.rehearsal.arguments import JobCommand
-from tfcoroner.recovery.rehearsal.check import Request, rehearse
+from tfcoroner.recovery.rehearsal.check import CheckRequest, rehearse
 from tfcoroner.recovery.rehearsal.imports_file import USUAL_NAME, chosen_imports, render_blocks
 from tfcoroner.saved.recoveries import RunRecovery
 from tfcoroner.settings import expand_home
@@ -49,7 +49,7 @@ def check_recovery(
             raise refuse_to_overwrite(file)
     earlier = expand_home(earlier_name)
     is_in_module = chosen is not None and earlier.parent.resolve() == Path(job.folder).resolve()
-    request = Request(
+    request = CheckRequest(
         job=job, file=file, chosen=chosen or {}, earlier_file=earlier.name if is_in_module else None
     )
     rehearsal = rehearse(recovery, request, progress)

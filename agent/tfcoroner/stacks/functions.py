@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tfcoroner.model.verdict import Frame
 from tfcoroner.stacks.executable import Executable
 from tfcoroner.stacks.layout import Module
-from tfcoroner.stacks.reading import DamagedError, Read, unpack
+from tfcoroner.stacks.reading import DamagedMemoryError, Read, unpack
 
 MAX_NAME_BYTES = 400
 MAX_GENERIC_NAME_BYTES = 16 << 10
@@ -69,7 +69,7 @@ class _PcTable:
                 size = len(self._content)
                 self._content = self._read(self._offset, min(4 * size + 256, MAX_TABLE_BYTES))
                 if len(self._content) <= size:
-                    raise DamagedError from None
+                    raise DamagedMemoryError from None
         return self._values[bisect_right(self._ends, target)]
 
     def _decode_past(self, target: int) -> None:
@@ -79,7 +79,7 @@ class _PcTable:
         while end <= target:
             change, length = content[position], content[position + 1]
             if not change and position:
-                raise DamagedError
+                raise DamagedMemoryError
             if change | length < 0x80:
                 position += 2
             else:
@@ -100,7 +100,7 @@ def _varint(content: bytes, position: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
             return value, position
-    raise DamagedError
+    raise DamagedMemoryError
 
 
 class Functions:
@@ -125,7 +125,7 @@ class Functions:
                 return None
         try:
             place = self._look_up(pc - self._module.text)
-        except DamagedError:
+        except DamagedMemoryError:
             place = None
         self._places.keep(pc, place)
         return place
@@ -147,7 +147,7 @@ class Functions:
         at = module.pclntable + self._record_of(offset)
         entry, name, pcsp, pcfile, pcln, tables, unit, data = unpack(self._function, read, at)
         if entry > offset or not pcsp:
-            raise DamagedError
+            raise DamagedMemoryError
         sizes, files, lines = (self._table(one) for one in (pcsp, pcfile, pcln))
         target, frames = offset - entry, list[Frame]()
         frame_bytes = sizes.at(target)
@@ -170,7 +170,7 @@ class Functions:
                 target = call_site
         add(name)
         if frame_bytes < 0:
-            raise DamagedError
+            raise DamagedMemoryError
         return Place(module.text + offset, module.text + entry, frame_bytes, tuple(frames))
 
     def _record_of(self, offset: int) -> int:
@@ -182,7 +182,7 @@ class Functions:
         for position in range(2, len(pairs), 2):
             if pairs[position] > offset:
                 return pairs[position - 1]
-        raise DamagedError
+        raise DamagedMemoryError
 
     def _table(self, offset: int) -> _PcTable:
         return _PcTable(self._read, self._module.pctab + offset, 4 if self.is_arm64 else 1)
@@ -196,7 +196,7 @@ class Functions:
         if b"[" in name:
             name = name.partition(b"[")[0] + b"[...]" + (name.rpartition(b"]")[2] if b"]" in name else b"")
         if not name:
-            raise DamagedError
+            raise DamagedMemoryError
         return _text(name)
 
     def _file(self, index: int) -> str | None:

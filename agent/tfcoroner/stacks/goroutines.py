@@ -9,7 +9,7 @@ from tfcoroner.model.verdict import Frame
 from tfcoroner.stacks.executable import Executable
 from tfcoroner.stacks.functions import Functions, Place, Places
 from tfcoroner.stacks.layout import MAX_DATA_BYTES, find_module, goroutine_layout, unknown_layout
-from tfcoroner.stacks.reading import WORD, DamagedError, NoStacksError, Read, words
+from tfcoroner.stacks.reading import WORD, DamagedMemoryError, NoStacksError, Read, words
 from tfcoroner.stacks.unwinding import MAX_CALLS, StackBytes, is_whole, unwind_parked, unwind_running
 
 MAX_GOROUTINES = 100_000
@@ -92,7 +92,7 @@ class GoProgram:
         # Memory that has gone reads as nothing, which must not pass for goroutines that have finished.
         is_there = self._starts_with_main(memory, start) and file(self._module.ftab, 1)
         if not reading.goroutines or not is_there:
-            raise DamagedError
+            raise DamagedMemoryError
         return reading
 
     def _read_one(

@@ -14,7 +14,7 @@ class NoStacksError(Exception):
     """The message says why, as a clause: "it is not a Go program"."""
 
 
-class DamagedError(NoStacksError):
+class DamagedMemoryError(NoStacksError):
     def __init__(self) -> None:
         super().__init__("it ended during the look, or its tables are damaged")
 
@@ -34,7 +34,7 @@ def reader_of(fd: int) -> Read:
 def unpack(layout: struct.Struct, read: Read, position: int) -> tuple[int, ...]:
     content = read(position, layout.size)
     if len(content) != layout.size:
-        raise DamagedError
+        raise DamagedMemoryError
     return layout.unpack(content)
 
 

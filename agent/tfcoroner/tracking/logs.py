@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from tfcoroner.host import descriptors
-from tfcoroner.host.procfs import Credentials
+from tfcoroner.host.procfs import ProcessOwner
 from tfcoroner.model.run_record import BOTH, STDERR, STDOUT, TF_LOG, CapturedLog
 from tfcoroner.model.verdict import Missing
 from tfcoroner.redaction.excerpt import MARGIN_BYTES
@@ -40,7 +40,7 @@ class RunLogs:
         self._at_death: CapturedLog | None = None
         self._missing: dict[str, str] = {}
         self._targets: dict[int, descriptors.FileId | None] = {}
-        self._user: Credentials | None = None
+        self._user: ProcessOwner | None = None
         self._wanted_log: str | None = None
         self._state_file: descriptors.FileId | None = None
         self.refused = False
@@ -52,7 +52,7 @@ class RunLogs:
         self.refused, self._wanted_log = True, None
         self._missing["logs"] = why
 
-    def attach(self, pid: int, user: Credentials, *, stdout: bool, tf_log: str | None, late: bool) -> None:
+    def attach(self, pid: int, user: ProcessOwner, *, stdout: bool, tf_log: str | None, late: bool) -> None:
         self._user, self._wanted_log = user, tf_log
         self._targets = {fd: descriptors.file_id(pid, fd) for fd in (1, 2)}
         merged = self._targets[1] == self._targets[2]
@@ -229,7 +229,7 @@ class RunLogs:
         assert self._user is not None
         try:
             handle = descriptors.open_written_file(pid, fd, self._user, unless=self._state_file)
-        except descriptors.UnreadableError as error:
+        except descriptors.UnreadableDescriptorError as error:
             self._missing[_WHAT[name]] = str(error)
             return None
         # Nothing was missed in a file that is still empty.

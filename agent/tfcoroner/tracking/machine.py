@@ -15,7 +15,7 @@ from tfcoroner.host.containers import container_of
 from tfcoroner.host.guard_report import GuardReportReader, find_guard_report, has_cancel_guard
 from tfcoroner.host.job import job_depth
 from tfcoroner.host.kept_files import KeptFiles
-from tfcoroner.host.root_module import RootModule
+from tfcoroner.host.root_module import RootModuleFolder
 from tfcoroner.host.tf_log import is_logging, tf_log_of
 from tfcoroner.model.incident import Run
 from tfcoroner.model.programs import COMM_PREFIXES, PROVIDER_COMM, base_name, role_by_comm, tool_named
@@ -46,7 +46,7 @@ class RunSetup(Struct, kw_only=True):
     version: Future[str | None] | None = None
     secrets: dict[str, str] = {}
     cgroup: cgroups.MemoryCgroup | None = None
-    root_module: RootModule | None = None
+    root_module: RootModuleFolder | None = None
     guard_report: GuardReportReader | None = None
     timer: ChangeTimer | None = None
 
@@ -191,7 +191,7 @@ class Machine:
             secrets=secrets,
             cgroup=cgroup,
             timer=ChangeTimer(variables.get("TRACEPARENT")) if self._settings.otel else None,
-            root_module=RootModule(seen_from, argv, environ, reads_notes=self.is_part_of_the_job),
+            root_module=RootModuleFolder(seen_from, argv, environ, reads_notes=self.is_part_of_the_job),
         )
 
     def read_version(self, pid: int) -> Future[str | None]:
@@ -222,7 +222,7 @@ class Machine:
     def environ(self, pid: int) -> Mapping[str, str] | None:
         return procfs.environ(pid)
 
-    def credentials(self, pid: int) -> procfs.Credentials | None:
+    def credentials(self, pid: int) -> procfs.ProcessOwner | None:
         return procfs.credentials(pid)
 
     def is_alive(self, process: ProcessRecord | Ancestor) -> bool:

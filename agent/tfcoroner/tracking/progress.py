@@ -24,7 +24,7 @@ _ASKED = re.compile(r"(?:var|provider\.[\w-]{1,64})\.[\w-]{1,128}")
 PROMPT = "Enter a value:"
 
 
-class Progress:
+class OutputActivity:
     """A reader of the run's output."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from tfcoroner.tracking.changes import RunChanges
 from tfcoroner.tracking.machine import Machine, RunSetup, SeenProcess
 from tfcoroner.tracking.memory import add_sample, nearest_limit, raise_need, total_resident
 from tfcoroner.tracking.memory_stop import note_memory_stop
-from tfcoroner.tracking.progress import Progress
+from tfcoroner.tracking.progress import OutputActivity
 
 MAX_LIVE_PROCESSES = 1000
 MAX_ENDED_WELL = 32
@@ -46,7 +46,7 @@ class LiveRun:
         self.logs = setup.logs
         self.output = setup.logs.output
         self.changes = RunChanges(self.output, setup.timer)
-        self.progress = Progress()
+        self.progress = OutputActivity()
         self.output.readers.append(self.progress)
         self.observed = Observed()
         self.secrets = setup.secrets

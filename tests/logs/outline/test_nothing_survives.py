@@ -16,7 +16,7 @@ from tfcoroner.model.events import Output
 from tfcoroner.outlets.bundle.archive import bundle_bytes
 from tfcoroner.recording.failure_notes import remark_on
 from tfcoroner.recording.incident import draft, publish
-from tfcoroner.recording.keeping import judge
+from tfcoroner.recording.keeping import detect_from_outline
 from tfcoroner.settings import Settings
 
 ALPHABETS = (
@@ -123,7 +123,7 @@ def bundle_of_a_run(output, arguments, provider_stderr):
     player.end(11, 102.1, 2 << 8)
     player.end(10, 102.2, signal.SIGKILL)
     [snapshot] = player.final_snapshots()
-    snapshot, found = judge(snapshot, Settings())
+    snapshot, found = detect_from_outline(snapshot, Settings())
     return unpack(bundle_bytes(*publish(draft(snapshot, found), snapshot, found, Settings())))
 
 
@@ -147,7 +147,9 @@ def test_the_note_on_a_state_that_was_not_saved_quotes_no_value():
     player.deliver(Output(101.0, 10, 2, error.encode()))
     player.end(10, 102.0, 1 << 8)
     [snapshot] = player.final_snapshots()
-    with_text, in_outline = (remark_on(judge(snapshot, Settings(log_text=on))[1], {}) for on in (True, False))
+    with_text, in_outline = (
+        remark_on(detect_from_outline(snapshot, Settings(log_text=on))[1], {}) for on in (True, False)
+    )
     assert "plantedvalue" in repr(with_text)
     assert (in_outline.cause, "plantedvalue" in repr(in_outline)) == ("state_not_saved", False)
 

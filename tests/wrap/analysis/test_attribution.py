@@ -13,7 +13,7 @@ from tfcoroner.tracking.machine import RunSetup
 from tfcoroner.tracking.run import LiveRun
 from tfcoroner.wrap.analysis.attribution import Attribution
 from tfcoroner.wrap.relay import feed
-from tfcoroner.wrap.relay.handover import Ending, Piece, receive
+from tfcoroner.wrap.relay.handover import CommandEnd, Piece, receive
 
 CACHE = "/.terragrunt-cache/Zm9v/YmFy"
 FORMATS = {
@@ -120,10 +120,10 @@ def test_the_relay_drops_and_counts_the_oldest_output_while_the_analysis_is_away
         sender.add(Piece((2,), 0.0, b"a trace"))
         for number in range(400):
             sender.add(Piece((1,), float(number), block))
-        sender.end(Ending(0, 400.0))
+        sender.end(CommandEnd(0, 400.0))
         assert receive(theirs) == "launch"
         pieces = []
-        while not isinstance(message := receive(theirs), Ending):
+        while not isinstance(message := receive(theirs), CommandEnd):
             pieces += message
     assert Piece((2,), 0.0, b"a trace") in pieces
     out = [piece for piece in pieces if piece.targets == (1,)]

@@ -13,7 +13,7 @@ from tfcoroner.diagnosis.wording.advice import (
 from tfcoroner.diagnosis.wording.last_step import hang_of, last_step
 from tfcoroner.diagnosis.wording.stops import STOPS
 from tfcoroner.diagnosis.wording.suspects import in_order
-from tfcoroner.diagnosis.wording.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import BugTracker
 from tfcoroner.model.events import signal_name
 from tfcoroner.model.incident import Incident
 from tfcoroner.phrases import waiting_for_an_answer
@@ -70,8 +70,8 @@ class InterruptedCause(Cause[Interrupted]):
             )
         return steps
 
-    def tracker(self, incident: Incident) -> Tracker:
-        return Tracker(
+    def tracker(self, incident: Incident) -> BugTracker:
+        return BugTracker(
             "Take this to whoever keeps the pipeline: the job was stopped, and nothing shows a bug."
         )
 

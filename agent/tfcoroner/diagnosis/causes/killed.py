@@ -18,7 +18,7 @@ from tfcoroner.diagnosis.wording.suspects import (
     in_order,
     memory_ran_out,
 )
-from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, BugTracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Victim
 from tfcoroner.phrases import sentence
@@ -94,8 +94,8 @@ class KilledCause(Cause[Killed]):
     def fault(self, fate: Killed, found: Detection) -> list[str | None]:
         return [found.victim.signal if found.victim else None]
 
-    def tracker(self, incident: Incident) -> Tracker:
-        return Tracker(f"{THE_RUNNER}: a signal ended the process, and nothing shows a bug in it.")
+    def tracker(self, incident: Incident) -> BugTracker:
+        return BugTracker(f"{THE_RUNNER}: a signal ended the process, and nothing shows a bug in it.")
 
 
 CAUSE = KilledCause()

@@ -10,7 +10,7 @@ from tfcoroner.diagnosis.wording.advice import (
     victim_name,
 )
 from tfcoroner.diagnosis.wording.past_runs import limit_step, usual_memory_sentences
-from tfcoroner.diagnosis.wording.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import BugTracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.run_record import CHANGING_COMMANDS
 from tfcoroner.model.verdict import OomKill
@@ -57,7 +57,7 @@ class OomKillCause(Cause[OomKilled]):
     def fault(self, fate: OomKilled, found: Detection) -> list[str | None]:
         return [fate.kill.killer if fate.kill else "kernel"]
 
-    def tracker(self, incident: Incident) -> Tracker:
+    def tracker(self, incident: Incident) -> BugTracker:
         return memory_tracker(incident)
 
 

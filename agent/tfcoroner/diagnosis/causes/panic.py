@@ -3,11 +3,11 @@
 from tfcoroner.diagnosis.crash_cause import CrashCause
 
 
-class Panic(CrashCause):
+class PanicCause(CrashCause):
     name = "panic"
     label = "Panic"
     claim = "this process panicked"
     verb = "panicked"
 
 
-CAUSE = Panic()
+CAUSE = PanicCause()

@@ -3,7 +3,7 @@
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import WentSilent
-from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, BugTracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.live_record import LiveRecord
 from tfcoroner.phrases import size
@@ -35,8 +35,8 @@ class RunnerLostCause(Cause[WentSilent]):
             " record or its end arrives.",
         ]
 
-    def tracker(self, incident: Incident) -> Tracker:
-        return Tracker(f"{THE_RUNNER}: it went silent, and nothing shows a bug.")
+    def tracker(self, incident: Incident) -> BugTracker:
+        return BugTracker(f"{THE_RUNNER}: it went silent, and nothing shows a bug.")
 
 
 def _memory(record: LiveRecord) -> str:

@@ -5,7 +5,7 @@ from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Crashed
 from tfcoroner.diagnosis.wording.advice import alias_sentences, memory_tracker, steps_to_use_less_memory
 from tfcoroner.diagnosis.wording.past_runs import usual_memory_sentences
-from tfcoroner.diagnosis.wording.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import BugTracker
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.run_record import ProcessLimit
 from tfcoroner.model.verdict import Panic
@@ -62,7 +62,7 @@ class RuntimeOom(CrashCause):
     def fault(self, fate: Crashed, found: Detection) -> list[str | None]:
         return []
 
-    def tracker(self, incident: Incident) -> Tracker:
+    def tracker(self, incident: Incident) -> BugTracker:
         return memory_tracker(incident)
 
 

@@ -7,7 +7,7 @@ from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import FailedToStart
 from tfcoroner.diagnosis.wording.advice import victim_name
 from tfcoroner.diagnosis.wording.suspects import Suspect, in_order, memory_ran_out
-from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, BugTracker
 from tfcoroner.logs.terraform.last_lines import LOADER_ERROR
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Victim
@@ -84,8 +84,8 @@ class StartFailure(Cause[FailedToStart]):
         may_be_oom = fate.kind in ("silent", "handshake") and victim.exit_code is None
         return in_order([_CANNOT_RUN_HERE, *([memory_ran_out(found)] if may_be_oom else [])], found)
 
-    def tracker(self, incident: Incident) -> Tracker:
-        return Tracker(f"{THE_RUNNER} first: a provider that cannot start is often badly installed.")
+    def tracker(self, incident: Incident) -> BugTracker:
+        return BugTracker(f"{THE_RUNNER} first: a provider that cannot start is often badly installed.")
 
 
 CAUSE = StartFailure()

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from tfcoroner.diagnosis.detect.fates import Fate
 from tfcoroner.diagnosis.detect.live.last_look import LastLook
 from tfcoroner.logs.account import Account
-from tfcoroner.logs.facts import Change
+from tfcoroner.logs.facts import ExplainedChange
 from tfcoroner.model.aftermath import Aftermath
 from tfcoroner.model.capacity import PastRunsSummary
 from tfcoroner.model.events import Signal
@@ -85,8 +85,8 @@ class Detection(Struct, kw_only=True):
     was_rerun: bool = False
     """Whether an old release's outer process ran a killed core again."""
     exit_status_misleads: bool = False
-    replacements: list[Change] = []
-    drift: list[Change] = []
+    replacements: list[ExplainedChange] = []
+    drift: list[ExplainedChange] = []
 
     context: RunContext | None = None
     """How and where it was started, if it was watched."""

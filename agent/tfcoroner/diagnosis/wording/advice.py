@@ -2,7 +2,7 @@
 
 from tfcoroner.diagnosis.detect.detection import Detection
 from tfcoroner.diagnosis.detect.fates import Cancel
-from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, Tracker, owner_of
+from tfcoroner.diagnosis.wording.trackers import THE_RUNNER, BugTracker, owner_of
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Victim
 from tfcoroner.phrases import duration, version_tuple, who
@@ -70,10 +70,10 @@ def steps_to_use_less_memory(found: Detection, *, limit_is_shared: bool = True) 
     return steps
 
 
-def memory_tracker(incident: Incident) -> Tracker:
+def memory_tracker(incident: Incident) -> BugTracker:
     owner = owner_of(incident.victim, incident.run.tool)
     if owner is None:
-        return Tracker(f"{THE_RUNNER}.")
+        return BugTracker(f"{THE_RUNNER}.")
     return owner.after(f"{THE_RUNNER}. If the process used far more than its work needs, report that to")
 
 

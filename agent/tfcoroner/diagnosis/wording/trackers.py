@@ -19,31 +19,33 @@ _PUBLIC_ADDRESS = re.compile(
 )
 
 
-class Tracker(NamedTuple):
+class BugTracker(NamedTuple):
     text: str
     url: str | None = None
     """Ends the sentence that `text` begins."""
 
-    def after(self, words: str) -> "Tracker":
+    def after(self, words: str) -> "BugTracker":
         """The sentence that begins with these words and ends with this tracker."""
-        return Tracker(f"{words} {self.text}{':' if self.url else '.'}", self.url)
+        return BugTracker(f"{words} {self.text}{':' if self.url else '.'}", self.url)
 
     def __str__(self) -> str:
         return f"{self.text} {self.url}" if self.url else self.text
 
 
-def owner_of(victim: Victim | None, tool: str | None) -> Tracker | None:
+def owner_of(victim: Victim | None, tool: str | None) -> BugTracker | None:
     """Whoever keeps the victim's code. A frame's module path may be stale or made up, so it is not used."""
     if victim is None or victim.role is None:
         return None
     if victim.role == "core":
         if tool is None:
-            return Tracker("the tracker of Terraform or OpenTofu, whichever ran")
-        return Tracker(f"{product(tool)}'s tracker", _CORE_TRACKERS[tool])
+            return BugTracker("the tracker of Terraform or OpenTofu, whichever ran")
+        return BugTracker(f"{product(tool)}'s tracker", _CORE_TRACKERS[tool])
     if victim.role == "wrapper":
         repository = WRAPPERS.get(victim.wrapper or "")
-        return Tracker(f"{who(victim)}'s tracker", repository and f"https://github.com/{repository}/issues")
+        return BugTracker(
+            f"{who(victim)}'s tracker", repository and f"https://github.com/{repository}/issues"
+        )
     if address := _PUBLIC_ADDRESS.fullmatch(victim.provider_address or ""):
         url = f"https://github.com/{address[1]}/terraform-provider-{address[2]}/issues"
-        return Tracker(f"the provider's tracker, not {product(tool)}'s", url)
-    return Tracker(f"whoever publishes the provider, not to {product(tool)}")
+        return BugTracker(f"the provider's tracker, not {product(tool)}'s", url)
+    return BugTracker(f"whoever publishes the provider, not to {product(tool)}")

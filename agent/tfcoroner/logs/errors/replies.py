@@ -66,7 +66,7 @@ ATTEMPT = (
 )
 
 
-class Answer(NamedTuple):
+class ServiceReply(NamedTuple):
     start: int
     is_plain: bool
     """A status, a code or an SDK's own form shows it. Otherwise only its wording does."""
@@ -76,11 +76,11 @@ class Answer(NamedTuple):
 
 # Several readers ask about the same error in turn.
 @functools.lru_cache(maxsize=2)
-def find_answer(text: str) -> Answer | None:
+def find_answer(text: str) -> ServiceReply | None:
     status, code, *others = (compiled(sign).search(text) for sign in (_STATUS, _CODE, _RELAYED, _BY_SDK))
     plain = [sign for sign in (status, code, *others) if sign]
     first = min(plain, key=lambda sign: sign.start()) if plain else compiled(_OTHER_SIGNS).search(text)
-    return Answer(first.start(), bool(plain), _value(status), _value(code)) if first else None
+    return ServiceReply(first.start(), bool(plain), _value(status), _value(code)) if first else None
 
 
 def says_it_exists(text: str) -> bool:
@@ -88,7 +88,7 @@ def says_it_exists(text: str) -> bool:
     return any(map(text.__contains__, _MAY_EXIST)) and bool(compiled(_EXISTS).search(text))
 
 
-def refusal(text: str, answer: Answer) -> Meaning:
+def refusal(text: str, answer: ServiceReply) -> Meaning:
     """Reads an error that a server's answer caused."""
     # What was attempted names the resource, and a resource may be called anything.
     attempt_end = text.find(": ", 0, answer.start) if compiled(ATTEMPT).match(text) else -1

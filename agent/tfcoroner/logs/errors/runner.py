@@ -3,7 +3,7 @@
 A server's reply may hold the very same words, so these count only where no server has answered.
 """
 
-from tfcoroner.logs.errors.replies import Answer
+from tfcoroner.logs.errors.replies import ServiceReply
 from tfcoroner.logs.errors.rules import Meaning, Rule, first_that_fits, likely, reason
 
 _FILE_CALL = (
@@ -61,7 +61,7 @@ _FAULTS = (
 )  # fmt: skip
 
 
-def runner_fault(text: str, answer: Answer | None) -> Meaning | None:
+def runner_fault(text: str, answer: ServiceReply | None) -> Meaning | None:
     """`answer` is the server's, if the text holds one."""
     if answer and answer.status in _FROM_A_PROXY:
         return Meaning("environment_error", "proxy")

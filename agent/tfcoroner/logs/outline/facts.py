@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from tfcoroner.logs.errors.distinct import count_error
-from tfcoroner.logs.facts import Change, Errors, Problem, RunFacts, ScannedLog
+from tfcoroner.logs.facts import Errors, ExplainedChange, Problem, RunFacts, ScannedLog
 from tfcoroner.logs.go.traces import Trace
 from tfcoroner.logs.outline.phrases import keep_only
 from tfcoroner.logs.syntax.markers import LINE_START, WORDS_LEFT_OUT
@@ -84,7 +84,7 @@ class _Cutter:
                 changed[name] = self._part_of(value, fact)
             else:
                 changed[name] = None if is_optional else keep_only(value, [])
-        if isinstance(fact, Change):
+        if isinstance(fact, ExplainedChange):
             # A reason is ours, but for the name of the argument that changed.
             changed["reasons"] = [one for one in fact.reasons if self._has(one.rpartition(" changed")[0])]
         elif isinstance(fact, Problem):

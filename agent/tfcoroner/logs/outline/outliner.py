@@ -16,7 +16,7 @@ from tfcoroner.logs.outline.system_log import SystemLines
 from tfcoroner.logs.reading import Reading
 from tfcoroner.logs.scan import Scanner
 from tfcoroner.logs.skipping import WORDS, any_of
-from tfcoroner.logs.syntax.lines import Blocks, Line
+from tfcoroner.logs.syntax.lines import Line, LineBatcher
 from tfcoroner.logs.syntax.markers import LINE_START, REWORDED, lines_left_out
 
 MAX_WAITING = 5000
@@ -77,7 +77,7 @@ class _Outliner:
 
     def read_piece(self, chunks: Iterable[str]) -> Iterator[str]:
         """Ends all that is open with the piece, so that nothing after a gap passes for part of a trace."""
-        blocks = Blocks(chunks)
+        blocks = LineBatcher(chunks)
         for block in blocks:
             yield "".join(self._read_block(block))
         self.scanner.close()

@@ -109,7 +109,7 @@ class Line(Struct):
     """Terragrunt, or a program that logs as it does, gave it the level of an error."""
 
 
-class Blocks:
+class LineBatcher:
     """Cuts a stream into pieces that hold whole lines, each ended by a bare newline, with no colour."""
 
     def __init__(self, chunks: Iterable[str]) -> None:

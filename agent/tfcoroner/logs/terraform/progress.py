@@ -7,7 +7,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from tfcoroner.logs.facts import MAX_TRACKED, Change, Command, PlannedAction, Remark, Work, track
+from tfcoroner.logs.facts import MAX_TRACKED, Command, ExplainedChange, PlannedAction, Remark, Work, track
 from tfcoroner.logs.runs import Lane
 from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.changes import MAX_CHANGES
@@ -82,7 +82,7 @@ def is_at_work(text: str) -> bool:
 class ProgressReader:
     def __init__(self, lane: Lane) -> None:
         self._lane, self._facts = lane, lane.facts
-        self._replacing: Change | None = None
+        self._replacing: ExplainedChange | None = None
 
     def feed(self, text: str, evidence: Evidence, stamp: str | None = None, *, in_box: bool = False) -> bool:
         """Whether the line is one of Terraform's own reports of progress. `in_box`, it cuts into an error."""
@@ -250,11 +250,11 @@ class ProgressReader:
         return True
 
 
-def _change(changes: dict[str, Change], address: str, reason: str | None) -> Change | None:
+def _change(changes: dict[str, ExplainedChange], address: str, reason: str | None) -> ExplainedChange | None:
     if len(address) > MAX_ADDRESS:
         address = "a resource with an overlong address"
     if address not in changes and len(changes) < MAX_TRACKED:
-        changes[address] = Change(address=address, reasons=[reason] if reason else [])
+        changes[address] = ExplainedChange(address=address, reasons=[reason] if reason else [])
     return changes.get(address)
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tfcoroner.outlets.delivery.failure import DeliveryError, problem_of
 from tfcoroner.outlets.delivery.spool import Spool
 from tfcoroner.outlets.delivery.targets import Target
-from tfcoroner.outlets.metrics import Backlog, Metrics
+from tfcoroner.outlets.metrics import Metrics, QueueSize
 from tfcoroner.settings import Settings
 from tfcoroner.store import record
 from tfcoroner.store.folder import Folder
@@ -23,7 +23,7 @@ _SECOND_LOOK_SECONDS = 2.0
 _log = logging.getLogger(__name__)
 
 
-class _Entry(Struct):
+class _QueuedDelivery(Struct):
     """Its times are monotonic, so a step of the clock neither hastens nor stalls it."""
 
     queued: float
@@ -40,7 +40,7 @@ class Courier:
         self._metrics = metrics
         self._spool = Spool(settings.state_path, name)
         self._changed = threading.Condition()
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _QueuedDelivery] = {}
         self._length_and_oldest = (0, 0.0)
         self._pause = 0.0
         self._failed_at = self._paused_until = self._told_to_wait_until = self._hurry_until = 0.0
@@ -53,7 +53,9 @@ class Courier:
         with self._changed:
             try:
                 for queued, incident_id in self._spool.load():
-                    self._entries[incident_id] = _Entry(queued=now - max(0, wall - queued), ready=now)
+                    self._entries[incident_id] = _QueuedDelivery(
+                        queued=now - max(0, wall - queued), ready=now
+                    )
             except OSError as error:
                 self._spool_failed(error)
             self._settle()
@@ -65,7 +67,9 @@ class Courier:
         with self._changed:
             before = self._entries.get(incident_id)
             # A new entry even so: the version now in flight, if any, does not count for this one.
-            self._entries[incident_id] = _Entry(before.queued if before else now, ready=now + _HOLD_SECONDS)
+            self._entries[incident_id] = _QueuedDelivery(
+                before.queued if before else now, ready=now + _HOLD_SECONDS
+            )
             try:
                 if before is None:
                     self._spool.add(incident_id, time.time())
@@ -102,10 +106,10 @@ class Courier:
             self._stopping = True
             self._changed.notify_all()
 
-    def _backlog(self) -> Backlog:
+    def _backlog(self) -> QueueSize:
         # No lock: it is held across writes, and a scrape must not wait for the disk.
         length, oldest = self._length_and_oldest
-        return Backlog(length, time.monotonic() - oldest if length else 0)
+        return QueueSize(length, time.monotonic() - oldest if length else 0)
 
     def _run(self) -> None:
         while due := self._wait_for_due():
@@ -115,7 +119,7 @@ class Courier:
                 retry_after = error.retry_after if isinstance(error, DeliveryError) else 0
                 self._failed(due[1], problem_of(error), retry_after)
 
-    def _wait_for_due(self) -> tuple[str, _Entry] | None:
+    def _wait_for_due(self) -> tuple[str, _QueuedDelivery] | None:
         with self._changed:
             while not self._stopping:
                 if not self._entries:
@@ -135,7 +139,7 @@ class Courier:
                 return min(reversed(ready) if hurried else ready, key=lambda pair: pair[1].attempts)
             return None
 
-    def _attempt(self, incident_id: str, entry: _Entry) -> None:
+    def _attempt(self, incident_id: str, entry: _QueuedDelivery) -> None:
         wakes = self._wakes
         stored = self._load(incident_id)
         if stored and stored.incident.final:
@@ -162,7 +166,7 @@ class Courier:
         except (record.DamagedError, FileNotFoundError):
             return None
 
-    def _sent(self, incident_id: str, entry: _Entry) -> None:
+    def _sent(self, incident_id: str, entry: _QueuedDelivery) -> None:
         with self._changed:
             self._metrics.delivery_sent(self.name)
             if self._last_problem:
@@ -173,7 +177,7 @@ class Courier:
                 self._spool.remove(incident_id)
                 self._settle()
 
-    def _failed(self, entry: _Entry, problem: str, retry_after: float) -> None:
+    def _failed(self, entry: _QueuedDelivery, problem: str, retry_after: float) -> None:
         with self._changed:
             self._metrics.delivery_failed(self.name)
             if problem != self._last_problem:

@@ -20,12 +20,12 @@ from tfcoroner.outlets.delivery.failure import DeliveryError
 logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
-class Answer(NamedTuple):
+class PostResult(NamedTuple):
     status: int
     retry_after: float
 
 
-def post(address: str, body: bytes, headers: Mapping[str, str], *, seconds: float) -> Answer:
+def post(address: str, body: bytes, headers: Mapping[str, str], *, seconds: float) -> PostResult:
     """Follows no redirect, tries once, and never reads the reply's body."""
     try:
         url = parse_url(address)
@@ -44,9 +44,9 @@ def post(address: str, body: bytes, headers: Mapping[str, str], *, seconds: floa
     except (OSError, exceptions.HTTPError) as error:
         raise DeliveryError(gist(error, seconds)) from None
     try:
-        return Answer(response.status, urllib3.Retry().get_retry_after(response) or 0)
+        return PostResult(response.status, urllib3.Retry().get_retry_after(response) or 0)
     except (exceptions.InvalidHeader, ValueError, OverflowError):
-        return Answer(response.status, 0)
+        return PostResult(response.status, 0)
 
 
 def server_time(address: str, *, seconds: float) -> float:

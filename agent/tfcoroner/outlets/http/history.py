@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tfcoroner.errors import UserError
-from tfcoroner.outlets.http.request import Request
+from tfcoroner.outlets.http.request import HttpRequest
 from tfcoroner.store.query import MAX_LIMIT
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 MODULES_A_PAGE = 20
 
 
-def runs_json(request: Request) -> None:
+def runs_json(request: HttpRequest) -> None:
     from tfcoroner.store.history.query import RUN_FILTERS, RunFilters, parse_cursor
 
     request.refuse_parameters_but((*RUN_FILTERS, "cursor", "limit"))
@@ -20,7 +20,7 @@ def runs_json(request: Request) -> None:
     request.send_json(_reader(request).page(filters, after, request.limit()).public())
 
 
-def capacity_json(request: Request) -> None:
+def capacity_json(request: HttpRequest) -> None:
     from tfcoroner.store.history.query import MODULE_FILTERS, RunFilters
 
     request.refuse_parameters_but((*MODULE_FILTERS, "offset", "limit"))
@@ -30,7 +30,7 @@ def capacity_json(request: Request) -> None:
     )
 
 
-def runs_page(request: Request) -> None:
+def runs_page(request: HttpRequest) -> None:
     from tfcoroner.outlets.reports.history_pages import render_runs
     from tfcoroner.store.history.query import RUN_FILTERS, RunFilters, RunPage, parse_cursor
 
@@ -45,7 +45,7 @@ def runs_page(request: Request) -> None:
     request.send_html(render_runs(page, typed, request.site.reader.kept(run.incident for run in page.runs)))
 
 
-def capacity_page(request: Request) -> None:
+def capacity_page(request: HttpRequest) -> None:
     from tfcoroner.outlets.reports.history_pages import render_capacity
     from tfcoroner.store.history.query import MODULE_FILTERS, RunFilters
 
@@ -59,18 +59,18 @@ def capacity_page(request: Request) -> None:
     )
 
 
-def _typed(request: Request, *names: str) -> dict[str, str]:
+def _typed(request: HttpRequest, *names: str) -> dict[str, str]:
     return {name: request.query[name] for name in names if name in request.query}
 
 
-def _offset(request: Request) -> int:
+def _offset(request: HttpRequest) -> int:
     offset = request.query.get("offset", "").strip() or "0"
     if not (offset.isascii() and offset.isdigit() and len(offset) < 10):
         raise UserError("`offset` must be a number: how many root modules to pass over.")
     return int(offset)
 
 
-def _reader(request: Request) -> "HistoryReader":
+def _reader(request: HttpRequest) -> "HistoryReader":
     from tfcoroner.store.history.reader import HistoryReader
 
     return HistoryReader(request.site.settings.state_path)

@@ -1,12 +1,12 @@
 """Answers about incidents, for programs and for people."""
 
 from tfcoroner.errors import UserError
-from tfcoroner.outlets.http.request import Request
+from tfcoroner.outlets.http.request import HttpRequest
 from tfcoroner.outlets.http.site import NotFoundError
 from tfcoroner.store.query import FILTER_NAMES, Filters, Position
 
 
-def list_json(request: Request) -> None:
+def list_json(request: HttpRequest) -> None:
     request.refuse_parameters_but((*FILTER_NAMES, "cursor", "limit"))
     page = request.site.reader.page(
         Filters.parse(request.query), request.query.get("cursor"), request.limit()
@@ -14,17 +14,17 @@ def list_json(request: Request) -> None:
     request.send_json(page.public())
 
 
-def one_json(request: Request, incident_id: str) -> None:
+def one_json(request: HttpRequest, incident_id: str) -> None:
     request.send_json(request.site.reader.get(incident_id))
 
 
-def recovery_json(request: Request, incident_id: str) -> None:
+def recovery_json(request: HttpRequest, incident_id: str) -> None:
     from tfcoroner.outlets.text.recovery import stored_recovery
 
     request.send_json(stored_recovery(*request.site.reader.get_with_attachments(incident_id)))
 
 
-def bundle(request: Request, incident_id: str) -> None:
+def bundle(request: HttpRequest, incident_id: str) -> None:
     from tfcoroner.outlets.bundle.archive import bundle_bytes
 
     incident, attachments = request.site.reader.get_with_attachments(incident_id)
@@ -32,7 +32,7 @@ def bundle(request: Request, incident_id: str) -> None:
     request.send("application/gzip", bundle_bytes(incident, attachments))
 
 
-def list_page(request: Request, stalled_runs: int = 0) -> None:
+def list_page(request: HttpRequest, stalled_runs: int = 0) -> None:
     from tfcoroner.outlets.reports import render_index
     from tfcoroner.outlets.reports.listing import Listing
 
@@ -57,7 +57,7 @@ def list_page(request: Request, stalled_runs: int = 0) -> None:
     request.send_html(render_index(listing))
 
 
-def page(request: Request, incident_id: str) -> None:
+def page(request: HttpRequest, incident_id: str) -> None:
     from tfcoroner.outlets.reports import render_html
 
     stored, attachments = request.site.reader.get_with_attachments(incident_id)
@@ -65,7 +65,7 @@ def page(request: Request, incident_id: str) -> None:
     request.send_html(render_html(incident, attachments, served=True))
 
 
-def markdown(request: Request, incident_id: str) -> None:
+def markdown(request: HttpRequest, incident_id: str) -> None:
     from tfcoroner.outlets.reports import render_markdown
 
     stored, attachments = request.site.reader.get_with_attachments(incident_id)
@@ -73,7 +73,7 @@ def markdown(request: Request, incident_id: str) -> None:
     request.send_text(render_markdown(incident, attachments, is_recounted=True).encode())
 
 
-def file(request: Request, incident_id: str, path: str) -> None:
+def file(request: HttpRequest, incident_id: str, path: str) -> None:
     """One of the incident's files, by its path in the bundle."""
     from tfcoroner.outlets.imports import with_imports
 

@@ -8,19 +8,19 @@ from tfcoroner.model.live_run import LiveSummary
 from tfcoroner.outlets.http.site import BusyError, View
 
 if TYPE_CHECKING:
-    from tfcoroner.outlets.http.request import Request
+    from tfcoroner.outlets.http.request import HttpRequest
 
 
 def live_routes(live_runs: Callable[[], list[LiveSummary]]) -> dict[str, View]:
-    def as_json(request: "Request") -> None:
+    def as_json(request: "HttpRequest") -> None:
         request.send_json({"runs": live_runs()})
 
-    def page(request: "Request") -> None:
+    def page(request: "HttpRequest") -> None:
         from tfcoroner.outlets.reports import render_live
 
         request.send_html(render_live(live_runs()))
 
-    def home_page(request: "Request") -> None:
+    def home_page(request: "HttpRequest") -> None:
         from tfcoroner.outlets.http import incidents
 
         stalled = 0

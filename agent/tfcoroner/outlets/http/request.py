@@ -28,7 +28,7 @@ _TITLES = {
 _log = logging.getLogger(__name__)
 
 
-class Request(RequestHandler):
+class HttpRequest(RequestHandler):
     """A view runs on a worker's thread. It only fills the buffer, which the loop sends afterwards."""
 
     SUPPORTED_METHODS = ("GET", "HEAD")

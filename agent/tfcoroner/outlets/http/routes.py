@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tornado.web import Application, url
 
 from tfcoroner.outlets.http import history, incidents, summary
-from tfcoroner.outlets.http.request import Request
+from tfcoroner.outlets.http.request import HttpRequest
 from tfcoroner.outlets.http.site import NotFoundError, Site, View
 
 ROUTES: dict[str, View] = {
@@ -32,16 +32,16 @@ ROUTES: dict[str, View] = {
 def application(site: Site, more_routes: Mapping[str, View]) -> Application:
     return Application(
         [
-            url(f"/?{pattern}/?", Request, {"site": site, "view": view})
+            url(f"/?{pattern}/?", HttpRequest, {"site": site, "view": view})
             for pattern, view in {**ROUTES, **more_routes}.items()
         ],
-        default_handler_class=Request,
+        default_handler_class=HttpRequest,
         default_handler_args={"site": site, "view": _not_found},
         log_function=lambda _: None,
     )
 
 
-def _not_found(request: Request) -> None:
+def _not_found(request: HttpRequest) -> None:
     if request.is_api:
         raise NotFoundError("There is no such route. The incidents are at /api/v1/incidents.")
     raise NotFoundError("There is no page at this address.")

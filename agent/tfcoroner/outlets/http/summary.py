@@ -1,17 +1,17 @@
 """Answers what killed this machine's jobs, for programs and for people."""
 
 from tfcoroner.errors import UserError
-from tfcoroner.outlets.http.request import Request
+from tfcoroner.outlets.http.request import HttpRequest
 
 
-def summary_json(request: Request) -> None:
+def summary_json(request: HttpRequest) -> None:
     from tfcoroner.store.summary import SUMMARY_FILTERS, local_summary, summary_filters
 
     request.refuse_parameters_but(SUMMARY_FILTERS)
     request.send_json(local_summary(request.site.settings.state_path, summary_filters(request.query)))
 
 
-def summary_page(request: Request) -> None:
+def summary_page(request: HttpRequest) -> None:
     from tfcoroner.outlets.reports.summary_page import render_summary_page
     from tfcoroner.store.summary import SUMMARY_FILTERS, local_summary, summary_filters
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfcoroner.capacity.changes import describe_changes
-from tfcoroner.model.capacity import Capacity, Change, Point, RunSeries
+from tfcoroner.model.capacity import Capacity, Point, RunDifference, RunSeries
 from tfcoroner.model.past_run import OUT_OF_MEMORY
 from tfcoroner.outlets.reports.chart import Mark
 from tfcoroner.outlets.reports.wording import run_cause_label, visible
@@ -124,7 +124,7 @@ def _versions(placed: Sequence[tuple[float, Point]], has_steps: bool) -> list[Ve
     return sorted(marks, key=lambda mark: mark.place)
 
 
-def _label(change: Change) -> str:
+def _label(change: RunDifference) -> str:
     """It is in ASCII, so that its width is known."""
 
     def short(text: str, most: int) -> str:

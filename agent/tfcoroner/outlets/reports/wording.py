@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from tfcoroner.diagnosis.causes import cause_named, incident_causes
-from tfcoroner.diagnosis.wording.trackers import Tracker
+from tfcoroner.diagnosis.wording.trackers import BugTracker
 from tfcoroner.logs.syntax.colours import COLOUR
 from tfcoroner.model.incident import Incident
 from tfcoroner.model.verdict import Verdict
@@ -91,7 +91,7 @@ def certainty_sentence(verdict: Verdict) -> str:
     return f"It is proven that {claim}." if verdict.certainty else ""
 
 
-def tracker(incident: Incident) -> Tracker:
+def tracker(incident: Incident) -> BugTracker:
     return cause_named(incident.cause).tracker(incident)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import get_args
 
-from tfcoroner.model.rehearsal import Check, CheckedChange, Outcome, Rehearsal
+from tfcoroner.model.rehearsal import CheckedChange, CheckResult, Outcome, Rehearsal
 from tfcoroner.outlets.text.terminal import WIDTH, _step_rows, _wrap, printable
 
 _INDENT = " " * 12
@@ -39,7 +39,7 @@ def _change_paragraphs(changes: list[CheckedChange]) -> list[list[str]]:
     return paragraphs
 
 
-def _plan_rows(check: Check) -> list[str]:
+def _plan_rows(check: CheckResult) -> list[str]:
     plan = check.plan
     counts = (
         f"{plan.imports} to import, {plan.add} to add, {plan.change} to change, {plan.destroy} to destroy"
@@ -48,7 +48,7 @@ def _plan_rows(check: Check) -> list[str]:
     return [*rows, *(f"  destroys {printable(address)}" for address in check.destroys)]
 
 
-def _verdict_rows(check: Check) -> list[str]:
+def _verdict_rows(check: CheckResult) -> list[str]:
     if check.safe_to_apply:
         return ["It is safe to apply, with the imports." if check.plan.imports else "It is safe to apply."]
     return [

@@ -33,7 +33,7 @@ MAX_UNSENT_ENDS = 2000
 _log = logging.getLogger(__name__)
 
 
-class _Entry:
+class _PublishedRun:
     def __init__(self, writer: RunWriter) -> None:
         self.writer = writer
         self.is_busy = False
@@ -61,7 +61,7 @@ class Publisher:
         self._runs, self._is_awaited, self._copies = runs, is_awaited, copies
         self._bucket = LiveBucket(settings)
         self._heartbeat_seconds = max(PACE_SECONDS, settings.heartbeat_seconds)
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _PublishedRun] = {}
         self._look_at = self._pause = 0.0
         self._failed_at = -NEVER
         self._problem: str | None = None
@@ -102,9 +102,9 @@ class Publisher:
                 room -= 1
                 self._start(entry, task, now)
 
-    def _entry(self, key: str) -> _Entry:
+    def _entry(self, key: str) -> _PublishedRun:
         if key not in self._entries:
-            self._entries[key] = _Entry(RunWriter(self._bucket, self._heartbeat_seconds, self._copies))
+            self._entries[key] = _PublishedRun(RunWriter(self._bucket, self._heartbeat_seconds, self._copies))
         return self._entries[key]
 
     def _forget_ended(self, runs: Mapping[str, LiveRun], now: float) -> None:
@@ -115,7 +115,9 @@ class Publisher:
             if not self._entries[key].writer.unclosed:
                 del self._entries[key]
 
-    def _due(self, key: str, run: LiveRun | None, entry: _Entry, now: float) -> Callable[[], None] | None:
+    def _due(
+        self, key: str, run: LiveRun | None, entry: _PublishedRun, now: float
+    ) -> Callable[[], None] | None:
         if run is None or (run.record.went_well and not run.troubled):
             is_due = entry.writer.unclosed and not self._is_awaited(key)
             return partial(entry.writer.close, "ended") if is_due else None
@@ -135,7 +137,7 @@ class Publisher:
 
         return write
 
-    def _start(self, entry: _Entry, task: Callable[[], None], now: float) -> None:
+    def _start(self, entry: _PublishedRun, task: Callable[[], None], now: float) -> None:
         entry.is_busy, entry.tried_at = True, now
         try:
             threading.Thread(target=self._attempt, args=[entry, task], name="live", daemon=True).start()
@@ -143,7 +145,7 @@ class Publisher:
             self._failed(entry, error)
             entry.is_busy = False
 
-    def _attempt(self, entry: _Entry, task: Callable[[], None]) -> None:
+    def _attempt(self, entry: _PublishedRun, task: Callable[[], None]) -> None:
         try:
             task()
         except Exception as error:
@@ -154,7 +156,7 @@ class Publisher:
             self._pause, self._problem = 0.0, None
         entry.is_busy = False
 
-    def _failed(self, entry: _Entry, error: Exception) -> None:
+    def _failed(self, entry: _PublishedRun, error: Exception) -> None:
         """The pause stays short of a heartbeat, so a run is heard again soon after an outage."""
         self.on_failure()
         self._failed_at = entry.tried_at

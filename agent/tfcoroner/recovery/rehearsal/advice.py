@@ -12,15 +12,15 @@ from tfcoroner.recovery.arguments import JOB_FLAGS
 from tfcoroner.recovery.rehearsal.arguments import JobCommand, flag_name, flags_in
 from tfcoroner.recovery.rehearsal.imports_file import USUAL_NAME
 from tfcoroner.recovery.rehearsal.outcomes import Outcomes
-from tfcoroner.recovery.rehearsal.plan import Plan, PlannedChange
+from tfcoroner.recovery.rehearsal.plan import PlannedChange, RehearsedPlan
 from tfcoroner.recovery.rehearsal.search import Search
 
 BACKUP = "before-recovery.tfstate"
 
 
-class Findings(Struct, kw_only=True):
+class RehearsalFindings(Struct, kw_only=True):
     recovery: FullRecovery
-    plan: Plan
+    plan: RehearsedPlan
     searches: dict[str, Search]
     changes: list[CheckedChange]
     outcomes: Outcomes
@@ -51,7 +51,7 @@ class Findings(Struct, kw_only=True):
         ]
 
 
-def warnings(findings: Findings) -> Iterator[str]:
+def warnings(findings: RehearsalFindings) -> Iterator[str]:
     """Gives each reason not to apply the plan as it is."""
     for gap in findings.recovery.gaps:
         yield f"The list of changes may not be whole, so the plan may create what exists already. {gap}"
@@ -68,7 +68,7 @@ def warnings(findings: Findings) -> Iterator[str]:
         yield f"The state has the predecessor of {some(stale)}, which makes core skip the import."
 
 
-def _unintended_destroys(findings: Findings) -> Iterator[str]:
+def _unintended_destroys(findings: RehearsalFindings) -> Iterator[str]:
     deletes = {change.address for change in findings.recovery.changes if change.action == "delete"}
     meant = {
         *deletes,
@@ -95,7 +95,7 @@ def _unintended_destroys(findings: Findings) -> Iterator[str]:
 
 
 def steps(
-    findings: Findings, job: JobCommand, environ: Mapping[str, str], file: str | None
+    findings: RehearsalFindings, job: JobCommand, environ: Mapping[str, str], file: str | None
 ) -> Iterator[Step]:
     """`file` is where the imports are written."""
 

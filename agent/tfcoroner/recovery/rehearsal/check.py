@@ -11,18 +11,25 @@ from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
 from tfcoroner.model.recovery import FullRecovery, ResourceChange, Workplace
-from tfcoroner.model.rehearsal import Check, CheckedChange, ImportBlock, ImportTarget, PlanCounts, Rehearsal
+from tfcoroner.model.rehearsal import (
+    CheckedChange,
+    CheckResult,
+    ImportBlock,
+    ImportTarget,
+    PlanCounts,
+    Rehearsal,
+)
 from tfcoroner.phrases import program
 from tfcoroner.recovery.rehearsal import advice
 from tfcoroner.recovery.rehearsal.arguments import JobCommand
-from tfcoroner.recovery.rehearsal.core import Core, Launch
+from tfcoroner.recovery.rehearsal.core import CoreLaunch, CoreRunner
 from tfcoroner.recovery.rehearsal.imported import PlanReading
 from tfcoroner.recovery.rehearsal.outcomes import Outcomes
-from tfcoroner.recovery.rehearsal.plan import Plan
+from tfcoroner.recovery.rehearsal.plan import RehearsedPlan
 from tfcoroner.recovery.rehearsal.rounds import Rounds
 from tfcoroner.recovery.rehearsal.same_place import compare_places, compare_runs
 from tfcoroner.recovery.rehearsal.sandbox import memory_file, sandbox
-from tfcoroner.recovery.rehearsal.search import Problem, Search
+from tfcoroner.recovery.rehearsal.search import ImportProblem, Search
 from tfcoroner.recovery.rehearsal.state import State
 from tfcoroner.recovery.rehearsal.terragrunt import terragrunt_launch
 from tfcoroner.recovery.steps import REMOTE_RUN
@@ -30,7 +37,7 @@ from tfcoroner.recovery.steps import REMOTE_RUN
 _CONFIGURATION = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
 
-class Request(Struct, kw_only=True):
+class CheckRequest(Struct, kw_only=True):
     job: JobCommand
     file: str | None = None
     """Where the imports will be written."""
@@ -40,7 +47,7 @@ class Request(Struct, kw_only=True):
     """That file's name, if it is in the root module."""
 
 
-def rehearse(recovery: FullRecovery, request: Request, progress: Callable[[str], None]) -> Rehearsal:
+def rehearse(recovery: FullRecovery, request: CheckRequest, progress: Callable[[str], None]) -> Rehearsal:
     if not recovery.run_ended:
         raise UserError("That run has not ended. Wait for it, since what it leaves is known only then.")
     if any(step.text == REMOTE_RUN for step in recovery.steps):
@@ -54,7 +61,7 @@ def rehearse(recovery: FullRecovery, request: Request, progress: Callable[[str],
         searches = list(_searches(recovery.changes, state, request.chosen))
         has_import_blocks = core.is_at_least(1, 5)
         for search in () if has_import_blocks else searches:
-            search.close(search.problem or Problem.OLD_CORE)
+            search.close(search.problem or ImportProblem.OLD_CORE)
         deleted = {
             one.address for one in recovery.changes if (one.action, one.status) == ("delete", "finished")
         }
@@ -65,7 +72,7 @@ def rehearse(recovery: FullRecovery, request: Request, progress: Callable[[str],
         changes = outcomes.of(
             [*recovery.changes, *(one.change for one in searches if id(one.change) not in listed)]
         )
-        findings = advice.Findings(
+        findings = advice.RehearsalFindings(
             recovery=recovery,
             plan=plan,
             searches=rounds.searches,
@@ -77,7 +84,7 @@ def rehearse(recovery: FullRecovery, request: Request, progress: Callable[[str],
         warnings = [*doubts, *advice.warnings(findings)]
     return Rehearsal(
         changes=changes,
-        check=Check(
+        check=CheckResult(
             workspace=core.workspace,
             plan=_counts(plan),
             destroys=list(dict.fromkeys(change.address for change in plan.changes if change.deletes)),
@@ -107,14 +114,14 @@ def _usual_program(folder: Path, dead: Workplace) -> str:
 
 
 @contextmanager
-def _core(job: JobCommand, dead: Workplace, leave_out: Collection[str]) -> Iterator[Core]:
+def _core(job: JobCommand, dead: Workplace, leave_out: Collection[str]) -> Iterator[CoreRunner]:
     folder = Path(job.folder).resolve()
     names = ("terragrunt.hcl",) if job.is_terragrunt else _CONFIGURATION
     if not any(path.name.endswith(names) for path in folder.glob("*")):
         raise UserError(f"{folder} has no {names[0]} file. Run this in the job's root module, after `init`.")
     if (path := shutil.which(job.program or "")) is None:
         raise UserError(f"Cannot find the program {job.program}.")
-    launch = Launch(
+    launch = CoreLaunch(
         program=str(Path(path).absolute()), folder=folder, environ=dict(os.environ), flags=job.flags
     )
     with ExitStack() as stack:
@@ -122,7 +129,7 @@ def _core(job: JobCommand, dead: Workplace, leave_out: Collection[str]) -> Itera
         if job.is_terragrunt:
             launch = stack.enter_context(terragrunt_launch(box, launch, dead.tool and program(dead.tool)))
         plan, state = stack.enter_context(memory_file()), stack.enter_context(memory_file())
-        yield Core(box, launch, leave_out, plan, state)
+        yield CoreRunner(box, launch, leave_out, plan, state)
 
 
 def _searches(
@@ -138,7 +145,7 @@ def _searches(
         yield Search(change, state.objects.get(address), chosen.get(address))
 
 
-def _counts(plan: Plan) -> PlanCounts:
+def _counts(plan: RehearsedPlan) -> PlanCounts:
     return PlanCounts(
         imports=sum(change.imports for change in plan.changes),
         add=sum(change.creates for change in plan.changes),
@@ -147,7 +154,7 @@ def _counts(plan: Plan) -> PlanCounts:
     )
 
 
-def _limits(core: Core, changes: Sequence[CheckedChange]) -> Iterator[str]:
+def _limits(core: CoreRunner, changes: Sequence[CheckedChange]) -> Iterator[str]:
     """Says what this core could not try, where that may have left work to a person."""
     if not any(change.outcome == "by_hand" for change in changes):
         return

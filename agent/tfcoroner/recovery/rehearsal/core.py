@@ -15,7 +15,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.phrases import product, program, version_tuple
 from tfcoroner.recovery.rehearsal.arguments import flags_in, variable_flags
-from tfcoroner.recovery.rehearsal.plan import Plan
+from tfcoroner.recovery.rehearsal.plan import RehearsedPlan
 from tfcoroner.recovery.rehearsal.sandbox import MemoryFile, Sandbox
 from tfcoroner.recovery.rehearsal.schema import Schemas
 from tfcoroner.recovery.rehearsal.shadow import make_shadow
@@ -35,7 +35,7 @@ _HINTS = {
 }
 
 
-class Launch(Struct, kw_only=True):
+class CoreLaunch(Struct, kw_only=True):
     """How core is to be run."""
 
     program: str
@@ -52,11 +52,11 @@ class PlanRun(Struct, kw_only=True):
     succeeded: bool
     output: str
     errors: str
-    plan: Plan | None
+    plan: RehearsedPlan | None
     """A plan that failed still has the changes that core got to."""
 
 
-def _plan_run(planned: "subprocess.CompletedProcess[bytes]", plan: Plan | None) -> PlanRun:
+def _plan_run(planned: "subprocess.CompletedProcess[bytes]", plan: RehearsedPlan | None) -> PlanRun:
     return PlanRun(
         succeeded=planned.returncode == 0 and plan is not None,
         output=planned.stdout.decode(errors="replace"),
@@ -65,9 +65,14 @@ def _plan_run(planned: "subprocess.CompletedProcess[bytes]", plan: Plan | None) 
     )
 
 
-class Core:
+class CoreRunner:
     def __init__(
-        self, box: Sandbox, launch: Launch, leave_out: Collection[str], plan: MemoryFile, state: MemoryFile
+        self,
+        box: Sandbox,
+        launch: CoreLaunch,
+        leave_out: Collection[str],
+        plan: MemoryFile,
+        state: MemoryFile,
     ) -> None:
         """`leave_out` names files of the root module that no plan is to see."""
         self.launch, self._box, self._plan, self._state = launch, box, plan, state
@@ -127,7 +132,7 @@ class Core:
             for name in _OWN_FILES:
                 (self.shadow / name).unlink(missing_ok=True)
         try:
-            plan = msgspec.json.decode(shown.stdout if shown else b"", type=Plan)
+            plan = msgspec.json.decode(shown.stdout if shown else b"", type=RehearsedPlan)
         except BAD_JSON:
             plan = None
         return _plan_run(planned, plan)

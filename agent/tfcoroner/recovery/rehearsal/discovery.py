@@ -8,11 +8,11 @@ from tfcoroner.model.rehearsal import ImportTarget
 from tfcoroner.recovery.rehearsal import listing, lookups
 from tfcoroner.recovery.rehearsal.blame import plan_errors
 from tfcoroner.recovery.rehearsal.candidates import Candidate, region_suffix
-from tfcoroner.recovery.rehearsal.core import Core
+from tfcoroner.recovery.rehearsal.core import CoreRunner
 from tfcoroner.recovery.rehearsal.imported import PlanReading
 from tfcoroner.recovery.rehearsal.plan import PlannedChange, ResourceBlock
 from tfcoroner.recovery.rehearsal.schema import TypeSchema
-from tfcoroner.recovery.rehearsal.search import Problem, Search
+from tfcoroner.recovery.rehearsal.search import ImportProblem, Search
 
 
 class Wanted(NamedTuple):
@@ -25,7 +25,7 @@ class Wanted(NamedTuple):
 class Discovery:
     """It remembers each answer, so that no question is asked twice."""
 
-    def __init__(self, core: Core, progress: Callable[[str], None]) -> None:
+    def __init__(self, core: CoreRunner, progress: Callable[[str], None]) -> None:
         self._core, self._progress = core, progress
         self._lists: dict[listing.ListRequest, list[listing.ListedObject] | None] = {}
         self._ids: dict[tuple[str, str], str | None] = {}
@@ -45,7 +45,7 @@ class Discovery:
             if len(found) == 1 and claims[kinds[search], found[0].target] == 1:
                 search.try_next(found[0])
             elif found:
-                search.reject(Problem.SEVERAL)
+                search.reject(ImportProblem.SEVERAL)
 
     def _in_lists(self, wanted: Sequence[Wanted], reading: PlanReading) -> dict[Search, list[Candidate]]:
         requests = [listing.list_request(one.planned, one.block, one.schema) for one in wanted]
@@ -63,7 +63,7 @@ class Discovery:
                     found = [one for one in free if listing.is_half_made(planned, schema, one)]
                 fits[search] = [Candidate(one.target, "listed") for one in found]
                 if not search.is_finished and all(listing.cannot_be(planned, schema, one) for one in free):
-                    search.close(Problem.ABSENT)
+                    search.close(ImportProblem.ABSENT)
         return fits
 
     def _in_data_sources(

@@ -5,15 +5,15 @@ from collections import defaultdict
 
 from tfcoroner.recovery.rehearsal.listing import contradicts
 from tfcoroner.recovery.rehearsal.plan import (
-    Plan,
     PlannedChange,
+    RehearsedPlan,
     ResourceBlock,
     Values,
     is_empty,
     is_same_object,
 )
 from tfcoroner.recovery.rehearsal.schema import TypeSchema
-from tfcoroner.recovery.rehearsal.search import Problem, Search
+from tfcoroner.recovery.rehearsal.search import ImportProblem, Search
 
 _BUILT_IN = re.compile(r"default_\w+_id")
 _NAMING = frozenset({"name", "region", "project"})
@@ -22,7 +22,7 @@ _NAMING = frozenset({"name", "region", "project"})
 class PlanReading:
     """A plan, indexed for look-ups."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: RehearsedPlan) -> None:
         self.plan, self.changes = plan, plan.by_address()
         self.objects: defaultdict[str, defaultdict[object, list[Values]]] = defaultdict(
             lambda: defaultdict(list)
@@ -68,37 +68,37 @@ def lost_attributes(planned: PlannedChange, schema: TypeSchema) -> list[str]:
 
 def import_problem(
     search: Search, planned: PlannedChange, block: ResourceBlock, schema: TypeSchema, reading: PlanReading
-) -> Problem | None:
+) -> ImportProblem | None:
     assert search.attempt
     if not planned.imports:
-        return Problem.NOT_PLANNED
+        return ImportProblem.NOT_PLANNED
     is_given = search.attempt.source == "given"
     # Such a type takes its secret as the ID, and would store the placeholder that it prints.
     if not is_given and search.attempt.target.id in [
         planned.existing.get(name, ()) for name in schema.secrets
     ]:
-        return Problem.NO_VALUE
+        return ImportProblem.NO_VALUE
     differing = {
         name for name in planned.forcing if not is_empty(planned.existing.get(name))
     } - planned.unknown
     if differing & (_NAMING | schema.identity.keys()):
-        return Problem.OTHER_OBJECT
+        return ImportProblem.OTHER_OBJECT
     if search.attempt.source == "looked_up" and contradicts(planned):
-        return Problem.UNSEARCHED
+        return ImportProblem.UNSEARCHED
     if search.lives_only_in_state:
         is_needless = planned.deletes and not planned.unknown.intersection(planned.forcing)
         is_used = reading.passes_on(search.address, planned.unknown)
-        return Problem.NO_IMPORT if is_needless and not is_used else None
+        return ImportProblem.NO_IMPORT if is_needless and not is_used else None
     # Two blocks may well make one object, so a printed ID is refused only if the plan would delete it.
     if any(
         search.is_found or (other.deletes and not other.imports) for other in reading.other_holders(planned)
     ):
-        return Problem.TAKEN
+        return ImportProblem.TAKEN
     # An unknown value may yet come with a parent's import, so that case waits for the last plan.
     if search.is_found and planned.deletes and not planned.unknown.intersection(planned.forcing):
-        return Problem.FOUND_BUT_REPLACED
+        return ImportProblem.FOUND_BUT_REPLACED
     if block.provisioners and not search.is_finished and not is_given:
-        return Problem.PROVISIONER
+        return ImportProblem.PROVISIONER
     if reading.passes_on(search.address, set(lost_attributes(planned, schema))):
-        return Problem.SECRET_USED
+        return ImportProblem.SECRET_USED
     return None

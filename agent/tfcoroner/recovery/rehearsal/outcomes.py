@@ -12,13 +12,19 @@ from tfcoroner.recovery.rehearsal.consequences import Consequences
 from tfcoroner.recovery.rehearsal.imported import PlanReading
 from tfcoroner.recovery.rehearsal.plan import PlannedChange
 from tfcoroner.recovery.rehearsal.rounds import Rounds
-from tfcoroner.recovery.rehearsal.search import Problem, Search
+from tfcoroner.recovery.rehearsal.search import ImportProblem, Search
 from tfcoroner.recovery.resource_types import is_in_a_cloud
 
 _Result = tuple[Outcome, str]
 _SAVED: _Result = ("saved", "The state has it.")
-_TO_LOOK_FOR = (Problem.UNSEARCHED, Problem.SEVERAL, Problem.REFUSED, Problem.TAKEN, Problem.OLD_CORE)
-_FIRST_OBJECT = {Problem.SECRET_USED: " The first one stays, and must be deleted by hand."}
+_TO_LOOK_FOR = (
+    ImportProblem.UNSEARCHED,
+    ImportProblem.SEVERAL,
+    ImportProblem.REFUSED,
+    ImportProblem.TAKEN,
+    ImportProblem.OLD_CORE,
+)
+_FIRST_OBJECT = {ImportProblem.SECRET_USED: " The first one stays, and must be deleted by hand."}
 # Making an attachment again gives the same one, and deleting "the first" would undo it.
 _MAYBE_TWO = " If that gives a second object, the first one stays outside the state."
 _HOW_IMPORTED = {
@@ -37,7 +43,7 @@ class Outcomes:
         self.consequences = Consequences(reading, rounds)
         self._deleting = {change.address for change in reading.plan.changes if change.deletes}
         searches = rounds.searches.values()
-        self._absent = [search.address for search in searches if search.problem is Problem.ABSENT]
+        self._absent = [search.address for search in searches if search.problem is ImportProblem.ABSENT]
         self.lost_secrets = [one.address for one in searches if self.consequences.has_lost_secret(one)]
 
     def of(self, changes: Sequence[ResourceChange]) -> list[CheckedChange]:
@@ -66,7 +72,7 @@ class Outcomes:
 
     def _of_update(self, planned: PlannedChange | None) -> _Result:
         if planned is None:
-            return Problem.NOT_PLANNED.outcome, Problem.NOT_PLANNED.text
+            return ImportProblem.NOT_PLANNED.outcome, ImportProblem.NOT_PLANNED.text
         if planned.creates and not planned.deletes:
             return (
                 "by_hand",
@@ -134,27 +140,32 @@ class Outcomes:
             )
         return _SAVED
 
-    def _problem(self, search: Search, planned: PlannedChange | None) -> Problem:
+    def _problem(self, search: Search, planned: PlannedChange | None) -> ImportProblem:
         """Returns why it has no import, in the light of the last plan."""
         problem = search.problem
-        if problem in (Problem.UNREADABLE, Problem.OTHER_RUN):
+        if problem in (ImportProblem.UNREADABLE, ImportProblem.OTHER_RUN):
             return problem
         if planned is None:
-            return Problem.NOT_PLANNED
+            return ImportProblem.NOT_PLANNED
         if search.lives_only_in_state:
             if not search.is_finished:
-                return Problem.NEVER_STORED
+                return ImportProblem.NEVER_STORED
             if search.change.id_left_out and search.address not in self.lost_secrets:
-                return Problem.ID_LEFT_OUT
-            is_kept = problem in (Problem.NO_VALUE, Problem.OLD_CORE, Problem.NO_COPY, Problem.PROTECTED)
-            return problem if problem and is_kept else Problem.NO_IMPORT
-        if problem not in (None, Problem.UNSEARCHED, Problem.REFUSED) or search.printed:
-            return problem or Problem.REFUSED
+                return ImportProblem.ID_LEFT_OUT
+            is_kept = problem in (
+                ImportProblem.NO_VALUE,
+                ImportProblem.OLD_CORE,
+                ImportProblem.NO_COPY,
+                ImportProblem.PROTECTED,
+            )
+            return problem if problem and is_kept else ImportProblem.NO_IMPORT
+        if problem not in (None, ImportProblem.UNSEARCHED, ImportProblem.REFUSED) or search.printed:
+            return problem or ImportProblem.REFUSED
         if search.change.id_left_out:
-            return Problem.ID_LEFT_OUT
+            return ImportProblem.ID_LEFT_OUT
         if not search.is_finished and planned.unknown and self._lacks_parent(search.address):
-            return Problem.NO_PARENT
-        return Problem.UNSEARCHED
+            return ImportProblem.NO_PARENT
+        return ImportProblem.UNSEARCHED
 
     def _lacks_parent(self, address: str) -> bool:
         return any(self._rounds.dependencies.uses(address, parent) for parent in self._absent)

@@ -137,7 +137,7 @@ class UsedAttribute(Struct):
     attribute: list[Any] = []
 
 
-class Plan(Struct):
+class RehearsedPlan(Struct):
     resource_changes: list[PlannedChange] = []
     relevant_attributes: list[UsedAttribute] = []
     """The attributes from which the changes take their values."""

@@ -13,24 +13,24 @@ from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.model.rehearsal import ImportTarget
 from tfcoroner.recovery.rehearsal.blame import PlanError, blame, imports_text, plan_errors
 from tfcoroner.recovery.rehearsal.candidates import Candidate, candidates
-from tfcoroner.recovery.rehearsal.core import Core, PlanRun
+from tfcoroner.recovery.rehearsal.core import CoreRunner, PlanRun
 from tfcoroner.recovery.rehearsal.dependencies import Dependencies
 from tfcoroner.recovery.rehearsal.discovery import Discovery, Wanted
 from tfcoroner.recovery.rehearsal.imported import PlanReading, import_problem, lost_attributes
-from tfcoroner.recovery.rehearsal.plan import Plan, PlannedChange, ResourceBlock, block_address
+from tfcoroner.recovery.rehearsal.plan import PlannedChange, RehearsedPlan, ResourceBlock, block_address
 from tfcoroner.recovery.rehearsal.schema import Schemas
-from tfcoroner.recovery.rehearsal.search import Problem, Search
+from tfcoroner.recovery.rehearsal.search import ImportProblem, Search
 from tfcoroner.recovery.rehearsal.state import State
 
 MAX_TRIES = 5
 """For one object, apart from a match that `discovery.py` finds."""
-_MAY_BE_WRONG_ID = (Problem.OTHER_OBJECT, Problem.TAKEN)
+_MAY_BE_WRONG_ID = (ImportProblem.OTHER_OBJECT, ImportProblem.TAKEN)
 
 
 class Rounds:
     def __init__(
         self,
-        core: Core,
+        core: CoreRunner,
         state: State,
         searches: Sequence[Search],
         deleted: Collection[str],
@@ -55,7 +55,7 @@ class Rounds:
         self._progress("Reading what depends on what.")
         return Dependencies(self._core.graph())
 
-    def run(self) -> Plan:
+    def run(self) -> RehearsedPlan:
         self._choose_attempts()
         while True:
             trying = self._trying()
@@ -90,7 +90,7 @@ class Rounds:
     def _learn(self, run: PlanRun, trying: Sequence[Search]) -> None:
         errors = plan_errors(run)
         blamed = blame(run, errors, self._targets(trying))
-        reading = PlanReading(run.plan or Plan())
+        reading = PlanReading(run.plan or RehearsedPlan())
         self._blocks |= dict(reading.plan.configuration.root_module.walk())
         for address in self.searches.keys() & reading.changes.keys():
             search = self.searches[address]
@@ -105,7 +105,7 @@ class Rounds:
             if search.address in blamed.keys() - excused:
                 self._fail(search, blamed[search.address], len(imported))
             elif run.succeeded and search.address not in reading.changes:
-                search.close(Problem.NOT_PLANNED)
+                search.close(ImportProblem.NOT_PLANNED)
 
     def _withdraw_empty_secrets(self, imported: Sequence[Search], errors: Sequence[PlanError]) -> set[str]:
         """Returns the addresses whose errors such an import may have caused."""
@@ -115,7 +115,7 @@ class Rounds:
             if search.planned and lost_attributes(search.planned, self.schemas.of(search.planned)):
                 users = {one for one in failing if self.dependencies.uses(one, search.address)}
                 if users:
-                    search.close(Problem.SECRET_USED)
+                    search.close(ImportProblem.SECRET_USED)
                 excused |= users
         return excused
 
@@ -133,21 +133,23 @@ class Rounds:
         search.errors += [error.text for error in errors if error.text not in search.errors]
         is_protected = any("prevent_destroy" in error.text for error in errors)
         if any(error.is_about_target for error in errors):
-            search.close(Problem.NOT_PLANNED)
+            search.close(ImportProblem.NOT_PLANNED)
         elif all(error.is_no_import for error in errors):
             is_made = search.is_finished or search.lives_only_in_state
-            search.close(Problem.NO_IMPORT if is_made else Problem.UNSEARCHED)
+            search.close(ImportProblem.NO_IMPORT if is_made else ImportProblem.UNSEARCHED)
         elif not all(error.is_missing_object for error in errors):
             if any(error.address and error.file for error in errors):
                 self._too_early.setdefault(search.address, (search.attempt, imports_that_work))
-            search.reject(Problem.PROTECTED if is_protected else search.problem or Problem.REFUSED)
+            search.reject(
+                ImportProblem.PROTECTED if is_protected else search.problem or ImportProblem.REFUSED
+            )
         elif search.printed or search.given or (search.is_finished and search.attempt.source == "arguments"):
-            search.reject(Problem.NOT_FOUND)
+            search.reject(ImportProblem.NOT_FOUND)
         elif search.attempt.source == "arguments":
-            search.close(Problem.ABSENT)
+            search.close(ImportProblem.ABSENT)
         else:
             # A guessed ID that names nothing says nothing about the object.
-            search.reject(Problem.UNSEARCHED)
+            search.reject(ImportProblem.UNSEARCHED)
 
     def _choose_attempts(self) -> None:
         for search in self.searches.values():
@@ -170,20 +172,20 @@ class Rounds:
         """Halves the blocks, for a failure that no error ties to one of them."""
         if run.plan is None and (stale := [search for search in trying if search.is_stale]):
             for search in stale:
-                search.close(Problem.NO_COPY)
+                search.close(ImportProblem.NO_COPY)
             return
         if not (alone := self._plan([]) if trying else run).succeeded:
             raise self._core.failure("plan -lock=false", alone.errors)
         sizes = range(1, len(trying))
         first_bad = bisect_left(sizes, True, key=lambda size: not self._plan(trying[:size]).succeeded)
-        trying[first_bad].close(Problem.BREAKS_PLAN)
+        trying[first_bad].close(ImportProblem.BREAKS_PLAN)
 
     def _settle(self, reading: PlanReading) -> bool:
         """Does what had to wait for a plan that works. Returns whether another plan is needed."""
         before = self._targets(self._trying())
         for search in self._trying():
             if search.is_found and reading.changes[search.address].deletes:
-                search.close(Problem.FOUND_BUT_REPLACED)
+                search.close(ImportProblem.FOUND_BUT_REPLACED)
         # Its parent's values were unknown then, which can make a plan replace it.
         for address, (candidate, worked_then) in self._too_early.items():
             if self.searches[address].wants_attempt and len(before) > worked_then:

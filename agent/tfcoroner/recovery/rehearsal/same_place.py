@@ -5,11 +5,11 @@ from tfcoroner.host.core_notes import Backend, read_backend
 from tfcoroner.model.recovery import FullRecovery, Workplace
 from tfcoroner.phrases import argument
 from tfcoroner.recovery.rehearsal.arguments import NARROWING, flag_name
-from tfcoroner.recovery.rehearsal.core import Core
+from tfcoroner.recovery.rehearsal.core import CoreRunner
 from tfcoroner.recovery.rehearsal.state import State
 
 
-def compare_places(dead: Workplace, core: Core) -> None:
+def compare_places(dead: Workplace, core: CoreRunner) -> None:
     """Call it before the state is read. Some backends make a workspace's state when it is first asked for."""
     if dead.workspace not in (None, core.workspace):
         raise UserError(
@@ -38,7 +38,7 @@ def _difference(dead: Workplace, here: Backend) -> str | None:
     )
 
 
-def compare_runs(recovery: FullRecovery, core: Core, state: State) -> tuple[list[str], list[str]]:
+def compare_runs(recovery: FullRecovery, core: CoreRunner, state: State) -> tuple[list[str], list[str]]:
     """Returns reasons not to apply, and notes on what could not be compared."""
     dead, warnings, notes = recovery.place, [], []
     narrowing = {flag_name(flag) for flag in dead.arguments} & {*NARROWING, "destroy", "refresh-only"}

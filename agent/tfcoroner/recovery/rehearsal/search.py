@@ -13,7 +13,7 @@ from tfcoroner.recovery.resource_types import is_in_a_cloud
 from tfcoroner.redaction.spans import MARKER_START
 
 
-class Problem(Enum):
+class ImportProblem(Enum):
     """Why an object has no import. Those of the outcome `remade` are the first half of its reason."""
 
     UNREADABLE = (
@@ -89,7 +89,7 @@ class Search:
         self.errors: list[str] = []
         self.planned: PlannedChange | None = None
         """What the latest plan that reached this address does with it."""
-        self.problem: Problem | None = None
+        self.problem: ImportProblem | None = None
         self.shown = given or ImportTarget(id=self.printed)
         """What its block says if that has to be commented out."""
         self.is_closed = False
@@ -97,9 +97,9 @@ class Search:
         """The state's object is its predecessor, and must go before it can be imported."""
         self.predecessor_exists = False
         if not (is_address(self.address) and _is_readable(self.address)):
-            self.close(Problem.UNREADABLE)
+            self.close(ImportProblem.UNREADABLE)
         elif change.doubt == "other_run" and not given:
-            self.close(Problem.OTHER_RUN)
+            self.close(ImportProblem.OTHER_RUN)
 
     @property
     def wants_attempt(self) -> bool:
@@ -125,10 +125,10 @@ class Search:
     def try_next(self, candidate: Candidate) -> None:
         self.attempt = self.tried[candidate.target] = candidate
 
-    def reject(self, problem: Problem | None) -> None:
+    def reject(self, problem: ImportProblem | None) -> None:
         self.attempt, self.problem = None, problem or self.problem
 
-    def close(self, problem: Problem) -> None:
+    def close(self, problem: ImportProblem) -> None:
         if self.attempt and self.planned and self.planned.imports and not self.given:
             self.shown = self.attempt.target
         self.attempt, self.problem, self.is_closed = None, problem, True

@@ -15,7 +15,7 @@ import msgspec
 from tfcoroner.errors import UserError
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.recovery.rehearsal.arguments import plan_flags
-from tfcoroner.recovery.rehearsal.core import Launch
+from tfcoroner.recovery.rehearsal.core import CoreLaunch
 from tfcoroner.recovery.rehearsal.sandbox import STOP_SECONDS, Sandbox, path_of
 
 _CORE_VARIABLES = ("TG_TF_PATH", "TERRAGRUNT_TFPATH")
@@ -37,7 +37,7 @@ with open("{release}") as release:
 
 
 @contextmanager
-def terragrunt_launch(box: Sandbox, unit: Launch, dead_core: str | None) -> Iterator[Launch]:
+def terragrunt_launch(box: Sandbox, unit: CoreLaunch, dead_core: str | None) -> Iterator[CoreLaunch]:
     """Gives core's folder, environment and flags, with the unit's inputs and its extra arguments."""
     environ = {**unit.environ, **_NO_INIT, **_NO_QUESTIONS}
     core = _core(box, unit, environ, dead_core)
@@ -69,14 +69,14 @@ def terragrunt_launch(box: Sandbox, unit: Launch, dead_core: str | None) -> Iter
                 )
         folder, variables, words = msgspec.json.decode(reports.readline())
         try:
-            yield Launch(program=core, folder=Path(folder), environ=variables, flags=plan_flags(words))
+            yield CoreLaunch(program=core, folder=Path(folder), environ=variables, flags=plan_flags(words))
         finally:
             held.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(STOP_SECONDS)
 
 
-def _core(box: Sandbox, unit: Launch, environ: Mapping[str, str], dead_core: str | None) -> str:
+def _core(box: Sandbox, unit: CoreLaunch, environ: Mapping[str, str], dead_core: str | None) -> str:
     """Returns the path of the core that Terragrunt would choose."""
     name = next(filter(None, map(environ.get, _CORE_VARIABLES)), None)
     for words in () if name else (["info", "print"], ["terragrunt-info"]):

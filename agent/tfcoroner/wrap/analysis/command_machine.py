@@ -30,7 +30,7 @@ class CommandMachine(Machine):
         self.own_files = OwnFiles(launch.file_sizes)
         self.versions = CoreVersions()
         files = (descriptors.file_id(os.getpid(), fds[0]) for fds in launch.file_sizes)
-        self.hearing = OutputCoverage({*launch.pumped.values(), *files})
+        self.coverage = OutputCoverage({*launch.pumped.values(), *files})
         self._not_core_at = 0.0
         # Some installers put a script of core's name in front of it.
         name = launch.argv[0]
@@ -55,7 +55,7 @@ class CommandMachine(Machine):
     def set_up(self, core: SeenProcess, *, late: bool) -> RunSetup:
         setup = super().set_up(core, late=late)
         self.versions.note(core.process.pid, f"/proc/{core.process.pid}/exe")
-        self.hearing.look_at(core.process)
+        self.coverage.look_at(core.process)
         self.expect_output(core, setup)
         return setup
 
@@ -90,7 +90,7 @@ class CommandMachine(Machine):
 
     def measure(self, process: ProcessRecord) -> bool:
         if process.role == "core":
-            self.hearing.look_at(process)
+            self.coverage.look_at(process)
         return super().measure(process)
 
     def expect_output(self, core: SeenProcess, setup: RunSetup) -> None:
@@ -105,7 +105,7 @@ class CommandMachine(Machine):
     def environ(self, pid: int) -> Mapping[str, str] | None:
         return procfs.environ(pid) or (self._launch.environ if self._is_the_command(pid) else None)
 
-    def credentials(self, pid: int) -> procfs.Credentials | None:
+    def credentials(self, pid: int) -> procfs.ProcessOwner | None:
         return procfs.credentials(pid) or procfs.credentials(os.getpid())
 
     def _is_the_command(self, pid: int) -> bool:

@@ -32,10 +32,10 @@ from tfcoroner.wrap.analysis.delivery import deliver
 from tfcoroner.wrap.analysis.live import last_words, publisher_for
 from tfcoroner.wrap.analysis.relayed_logs import own_secrets
 from tfcoroner.wrap.analysis.report import report
-from tfcoroner.wrap.analysis.stops import Stops
+from tfcoroner.wrap.analysis.stops import StopRequests
 from tfcoroner.wrap.relay import private_log
 from tfcoroner.wrap.relay.command import say
-from tfcoroner.wrap.relay.handover import Action, Cancel, Ending, Launch, Options, Piece, receive
+from tfcoroner.wrap.relay.handover import Action, CancelSignal, CommandEnd, Launch, Options, Piece, receive
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 
@@ -82,7 +82,7 @@ def analyse(
     except Exception as error:
         # Said only at the end, so that it does not break into the command's output.
         message = analysis and analysis.ending
-        while not isinstance(message, Ending):
+        while not isinstance(message, CommandEnd):
             message = receive(channel)
         if isinstance(error, UserError):
             say(str(error))
@@ -92,7 +92,7 @@ def analyse(
 
 class Analysis:
     def __init__(self, settings: Settings, launch: Launch, options: Options) -> None:
-        self.ending: Ending | None = None
+        self.ending: CommandEnd | None = None
         self._settings, self._launch, self._options = settings, launch, options
         self._collector = Collector()
         self._machine = CommandMachine(settings, launch)
@@ -102,7 +102,7 @@ class Analysis:
         self._attribution = Attribution(lambda run: is_the_command(run.record, launch))
         self._waiting: list[Piece] = []
         self._relay = settings.under or os.getppid()
-        self._stops = Stops(self._relay)
+        self._stops = StopRequests(self._relay)
         self._given_at = self._looked_at = 0.0
         self._traces = None
         if sends_traces(settings):
@@ -111,7 +111,7 @@ class Analysis:
             self._traces = Traces()
             self._collector.on_remember = self._traces.note
 
-    def watch(self, channel: socket.socket) -> Ending:
+    def watch(self, channel: socket.socket) -> CommandEnd:
         """Follows the command's runs and their output until it ends."""
         self._watcher.start()
         for run in self._tracker.runs.values():
@@ -121,7 +121,7 @@ class Analysis:
         while self.ending is None:
             is_busy = self._waiting or (self._tracker.runs and self._machine.own_files.followed)
             if channel.fileno() in self._watcher.step(GIVE_SECONDS if is_busy else SAMPLE_SECONDS):
-                if isinstance(message := self._receive(channel), Ending):
+                if isinstance(message := self._receive(channel), CommandEnd):
                     self.ending = message
                 else:
                     self._waiting += [one for one in message if isinstance(one, Piece)]
@@ -133,7 +133,7 @@ class Analysis:
         self._watcher.poller.unregister(channel)
         return self.ending
 
-    def conclude(self, ending: Ending) -> None:
+    def conclude(self, ending: CommandEnd) -> None:
         self._collector.is_closing = True
         stand_in, collector = self._settle(ending), self._collector
         for run in self._tracker.runs.values():
@@ -167,10 +167,10 @@ class Analysis:
     def _running(self) -> list[LiveRun]:
         return [run for run in self._tracker.runs.values() if run.record.ended is None]
 
-    def _receive(self, channel: socket.socket) -> Ending | list[Piece | Action | Cancel]:
+    def _receive(self, channel: socket.socket) -> CommandEnd | list[Piece | Action | CancelSignal]:
         """A relay that is killed takes the command with it, and can no longer say so."""
         try:
-            message: Ending | list[Piece | Action | Cancel] = receive(channel)
+            message: CommandEnd | list[Piece | Action | CancelSignal] = receive(channel)
             return message
         except (EOFError, ConnectionError):
             # The kernel closes the channel a moment before it gives this process a new parent.
@@ -181,7 +181,7 @@ class Analysis:
                 time.sleep(0.01)
         if self._options.guards_cancels:
             self._kill_every_run()
-        return Ending(signal.SIGKILL, time.monotonic())
+        return CommandEnd(signal.SIGKILL, time.monotonic())
 
     def _kill_every_run(self) -> None:
         """The witness kills the command's group, but a program such as `timeout` takes core out of that."""
@@ -190,14 +190,14 @@ class Analysis:
                 with contextlib.suppress(OSError):
                     os.kill(process.pid, signal.SIGKILL)
 
-    def _last_snapshot(self, run: LiveRun, ending: Ending) -> Snapshot:
+    def _last_snapshot(self, run: LiveRun, ending: CommandEnd) -> Snapshot:
         """Returns the run's snapshot, with what only `run` knows about it."""
         snapshot = run.snapshot(time.monotonic(), final=True)
         self._machine.versions.fill_in(snapshot)
         return replace(
             self._stops.added_to(snapshot, ending),
             secrets=self._collector.secrets | snapshot.secrets,
-            is_heard_whole=snapshot.record.processes[0].pid in self._machine.hearing.cores_heard_whole,
+            is_heard_whole=snapshot.record.processes[0].pid in self._machine.coverage.cores_heard_whole,
             script_end=ScriptEnd(ending.status, ending.time),
         )
 
@@ -223,7 +223,7 @@ class Analysis:
             with contained("looking at the command"):
                 self._tracker.notice(self._launch.pid, now, now, late=True)
 
-    def _settle(self, ending: Ending) -> str | None:
+    def _settle(self, ending: CommandEnd) -> str | None:
         """Returns the key of the run that stands for a core inside a script, if there is one."""
         tracker, command = self._tracker, self._launch.pid
         self._watcher.drain()

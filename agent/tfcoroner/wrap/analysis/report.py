@@ -21,7 +21,7 @@ from tfcoroner.wrap.analysis.history import remember
 from tfcoroner.wrap.analysis.parallel_runs import Judged, ParallelRuns, unnamed
 from tfcoroner.wrap.analysis.relayed_logs import complete_logs
 from tfcoroner.wrap.relay.command import say
-from tfcoroner.wrap.relay.handover import Ending, Launch, Piece
+from tfcoroner.wrap.relay.handover import CommandEnd, Launch, Piece
 
 if TYPE_CHECKING:
     from tfcoroner.recording.conclude import Conclusion
@@ -36,7 +36,7 @@ def report(
     past_runs: list[Entry],
     stand_in: str | None,
     launch: Launch,
-    ending: Ending,
+    ending: CommandEnd,
     settings: Settings,
     bundle_dir: Path | None,
 ) -> list[Found]:

@@ -8,32 +8,32 @@ from msgspec.structs import replace
 
 from tfcoroner.model.events import Signal
 from tfcoroner.model.run_record import RunRecord, Snapshot, StopAction
-from tfcoroner.wrap.relay.handover import Action, Cancel, Ending
+from tfcoroner.wrap.relay.handover import Action, CancelSignal, CommandEnd
 
 NOTICED_WITHIN_SECONDS = 0.5
 """A signal to the group can end a run before the relay has woken to it."""
 
 
-class Stops:
+class StopRequests:
     def __init__(self, relay: int) -> None:
         self._relay = relay
-        self._cancel: Cancel | None = None
+        self._cancel: CancelSignal | None = None
         self._actions: list[Action] = []
 
     def take(self, news: Iterable[object]) -> None:
         for one in news:
             if isinstance(one, Action):
                 self._actions.append(one)
-            elif isinstance(one, Cancel):
+            elif isinstance(one, CancelSignal):
                 self._cancel = one
 
-    def cancelled_at(self, ending: Ending) -> float | None:
+    def cancelled_at(self, ending: CommandEnd) -> float | None:
         """A signal that ends the script cancels the job, even if `run` itself got none."""
         if self._cancel:
             return self._cancel.time
         return ending.time if os.WIFSIGNALED(ending.status) else None
 
-    def added_to(self, snapshot: Snapshot, ending: Ending) -> Snapshot:
+    def added_to(self, snapshot: Snapshot, ending: CommandEnd) -> Snapshot:
         record = replace(snapshot.record, stop_actions=self._actions_on(snapshot.record))
         cancel = self._cancel if self._cancel and _was_reached_by(record, self._cancel) else None
         time = cancel.time if cancel else self.cancelled_at(ending) if record.ended is None else None
@@ -51,7 +51,7 @@ class Stops:
         ]
 
 
-def _was_reached_by(record: RunRecord, cancel: Cancel) -> bool:
+def _was_reached_by(record: RunRecord, cancel: CancelSignal) -> bool:
     """The guard also stops a run that begins after the cancel."""
     if any(one.reason == "cancel" and one.number == signal.SIGINT for one in record.stop_actions):
         return True

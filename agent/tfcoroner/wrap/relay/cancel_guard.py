@@ -11,7 +11,7 @@ import threading
 import time
 
 from tfcoroner.wrap.relay.deadline import LOOK_SECONDS, NEVER
-from tfcoroner.wrap.relay.processes import Core, JobProcess, JobProcesses
+from tfcoroner.wrap.relay.processes import CoreProcess, JobProcess, JobProcesses
 from tfcoroner.wrap.relay.script_hold import ScriptHold, send_if_possible
 from tfcoroner.wrap.relay.signals import CANCELS, GUARDED_CANCELS, came_from_the_terminal
 from tfcoroner.wrap.relay.stop import OrderlyStop
@@ -133,7 +133,7 @@ class CancelGuard:
         if now >= self._end_providers_at:
             self._end_providers(cores)
 
-    def _end_providers(self, cores: list[Core]) -> None:
+    def _end_providers(self, cores: list[CoreProcess]) -> None:
         for core in filter(self._stop.is_interrupted, cores):
             for provider in core.providers:
                 self._stop.end_provider(provider, "cancel")

@@ -5,7 +5,7 @@ import socket
 import threading
 from collections import deque
 
-from tfcoroner.wrap.relay.handover import Action, Cancel, Ending, Launch, Piece, send
+from tfcoroner.wrap.relay.handover import Action, CancelSignal, CommandEnd, Launch, Piece, send
 
 BACKLOG_BYTES = 8 << 20
 """For each stream. Past it the oldest is dropped, since a run's last words matter most."""
@@ -41,9 +41,9 @@ class Feed:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._backlogs: dict[tuple[int, ...], _Backlog] = {}
-        self._news: list[Action | Cancel] = []
+        self._news: list[Action | CancelSignal] = []
         self._changed = threading.Condition()
-        self._ending: Ending | None = None
+        self._ending: CommandEnd | None = None
         self._has_ended = threading.Event()
         self._is_heard = True
 
@@ -56,13 +56,13 @@ class Feed:
                 self._backlogs.setdefault(piece.targets, _Backlog()).add(piece)
                 self._changed.notify()
 
-    def tell(self, news: Action | Cancel) -> None:
+    def tell(self, news: Action | CancelSignal) -> None:
         """Unlike output, this is never dropped."""
         with self._changed:
             self._news.append(news)
             self._changed.notify()
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: CommandEnd) -> None:
         """It is sent after all the output."""
         with self._changed:
             self._ending = ending
@@ -86,7 +86,7 @@ class Feed:
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
 
-    def _next_batch(self) -> list[Piece | Action | Cancel]:
+    def _next_batch(self) -> list[Piece | Action | CancelSignal]:
         with self._changed:
             self._changed.wait_for(lambda: self._ending or self._has_backlog())
             batch = [piece for backlog in self._backlogs.values() for piece in backlog.take_batch()]

@@ -46,7 +46,7 @@ class Piece(NamedTuple):
     lost_before: int = 0
 
 
-class Cancel(NamedTuple):
+class CancelSignal(NamedTuple):
     """The first signal to cancel the job that the relay got, alone or with its group."""
 
     time: float
@@ -67,12 +67,12 @@ class Action(NamedTuple):
     start_ticks: int
 
 
-class Ending(NamedTuple):
+class CommandEnd(NamedTuple):
     status: int
     time: float
 
 
-def send(channel: socket.socket, message: Launch | list[Piece | Action | Cancel] | Ending) -> None:
+def send(channel: socket.socket, message: Launch | list[Piece | Action | CancelSignal] | CommandEnd) -> None:
     content = pickle.dumps(message)
     channel.sendall(len(content).to_bytes(8) + content)
 

@@ -14,7 +14,7 @@ from tfcoroner.wrap.relay.command import SignalState, become, original_environme
 from tfcoroner.wrap.relay.deadline import NEVER, TIMED_OUT, Deadline
 from tfcoroner.wrap.relay.descriptors import inherited, is_ready, let_go, occupy_closed_streams
 from tfcoroner.wrap.relay.feed import Feed
-from tfcoroner.wrap.relay.handover import Cancel, Ending, Launch, Options
+from tfcoroner.wrap.relay.handover import CancelSignal, CommandEnd, Launch, Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
 from tfcoroner.wrap.relay.pump import output_groups, pump_for
@@ -153,7 +153,7 @@ class _Relay:
         fatal = self._pass_on_last_output(status)
         self._print_notices(is_last=True)
         if status or self._is_cancelled or ended - self._started > TOO_BRIEF_SECONDS:
-            self._feed.end(Ending(status, ended))
+            self._feed.end(CommandEnd(status, ended))
             self._wait_for_verdict()
         if self._guard and self._guard.signal:
             return self._guard.signal
@@ -168,7 +168,9 @@ class _Relay:
         if is_cancel and not self._is_cancelled and signal.getsignal(number) is not signal.SIG_IGN:
             self._is_cancelled, self._deadline.due = True, NEVER
             self._feed.tell(
-                Cancel(time.monotonic(), number, received.si_code, sender, comm_of(sender), received.si_uid)
+                CancelSignal(
+                    time.monotonic(), number, received.si_code, sender, comm_of(sender), received.si_uid
+                )
             )
 
     def _pass_on(self, received: signal.struct_siginfo) -> None:

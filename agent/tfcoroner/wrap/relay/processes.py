@@ -38,7 +38,7 @@ class JobProcess(NamedTuple):
         os.kill(self.pid, number)
 
 
-class Core(NamedTuple):
+class CoreProcess(NamedTuple):
     process: JobProcess
     name: str
     argv: list[str]
@@ -77,7 +77,7 @@ class JobProcesses:
         while parent := self.by_pid.get(process.parent):
             yield (process := parent)
 
-    def cores(self, is_core_name: Callable[[str], object]) -> list[Core]:
+    def cores(self, is_core_name: Callable[[str], object]) -> list[CoreProcess]:
         """Leaves out shims, since one would pass its own interrupt on, as a second."""
         found = {
             process.pid: named
@@ -89,7 +89,7 @@ class JobProcesses:
             ancestors = list(self.ancestors(self.by_pid[pid]))
             shims = [one for one in ancestors if one.pid in found and found[one.pid][1][1:] == argv[1:]]
             providers = [one for one in self._children.get(pid, ()) if _is_provider(one)]
-            cores.append(Core(self.by_pid[pid], name, argv, providers, ancestors, shims))
+            cores.append(CoreProcess(self.by_pid[pid], name, argv, providers, ancestors, shims))
         all_shims = {shim.pid for core in cores for shim in core.shims}
         return [core for core in cores if core.process.pid not in all_shims]
 

@@ -10,7 +10,7 @@ import signal
 import stat
 from itertools import pairwise
 
-from tfcoroner.wrap.relay.processes import Core, Identity, JobProcess, link
+from tfcoroner.wrap.relay.processes import CoreProcess, Identity, JobProcess, link
 
 
 class ScriptHold:
@@ -22,7 +22,7 @@ class ScriptHold:
         self._held_pipes: dict[str, int] = {}
         self._held_cores: set[Identity] = set()
 
-    def hold(self, core: Core, all_cores: list[Core]) -> None:
+    def hold(self, core: CoreProcess, all_cores: list[CoreProcess]) -> None:
         # What another core has started, such as a provisioner, is for that core to stop.
         is_nested = any(one.process in core.ancestors for one in all_cores)
         if is_nested or core.process.identity in self._held_cores:

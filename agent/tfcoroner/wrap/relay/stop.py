@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 
 from tfcoroner.wrap.relay.handover import Action, Reason
 from tfcoroner.wrap.relay.notices import Notices
-from tfcoroner.wrap.relay.processes import Core, Identity, JobProcess, JobProcesses, all_pids
+from tfcoroner.wrap.relay.processes import CoreProcess, Identity, JobProcess, JobProcesses, all_pids
 
 LONG_COMMANDS = frozenset({"plan", "apply", "destroy", "refresh", "import", "test"})
 _BECAUSE: dict[Reason, str] = {
@@ -45,10 +45,10 @@ class OrderlyStop:
             {self.command}, self.group, self._interrupted, all_pids() if among is None else among
         )
 
-    def cores(self, processes: JobProcesses | None = None) -> list[Core]:
+    def cores(self, processes: JobProcesses | None = None) -> list[CoreProcess]:
         return (processes or self.processes()).cores(self._is_core_name)
 
-    def interrupt(self, core: Core, reason: Reason) -> bool:
+    def interrupt(self, core: CoreProcess, reason: Reason) -> bool:
         """Sends SIGINT, unless this core may have had one already. Returns whether it sent one."""
         with self._lock:
             if self._cancel_was_passed_on or self.is_interrupted(core):
@@ -62,7 +62,7 @@ class OrderlyStop:
         )
         return True
 
-    def interrupt_latecomers(self, cores: list[Core], reason: Reason) -> None:
+    def interrupt_latecomers(self, cores: list[CoreProcess], reason: Reason) -> None:
         """A script may go on to its next apply, which must stop too. It may still unlock, or push a state."""
         for core in cores:
             if core.command in LONG_COMMANDS:
@@ -78,7 +78,7 @@ class OrderlyStop:
         )
         return True
 
-    def end_core(self, core: Core, reason: Reason) -> bool:
+    def end_core(self, core: CoreProcess, reason: Reason) -> bool:
         """Kills it, where the kernel is about to kill the whole job. Returns whether it was killed."""
         name = f"{core.name} (pid {core.process.pid})"
         if not self._send(core.process, name, signal.SIGKILL, reason):
@@ -88,10 +88,10 @@ class OrderlyStop:
         )
         return True
 
-    def is_interrupted(self, core: Core) -> bool:
+    def is_interrupted(self, core: CoreProcess) -> bool:
         return core.process.identity in self._interrupted
 
-    def count_as_interrupted(self, core: Core) -> None:
+    def count_as_interrupted(self, core: CoreProcess) -> None:
         """Notes an interrupt that reached this core some other way."""
         with self._lock:
             self._interrupted.add(core.process.identity)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tfcoroner.wrap.relay.memory.policy import CALM_PAUSE, MIB, OWN_BYTES, Growth, Outlook, Step
+from tfcoroner.wrap.relay.memory.policy import CALM_PAUSE, MIB, OWN_BYTES, Growth, GuardAction, MemoryForecast
 
 GIB = 1 << 30
 LIMITS = [128 * MIB, 500 * MIB, 2 * GIB, 16 * GIB, 256 * GIB]
@@ -16,8 +16,8 @@ def follow(curve, limit, seconds, *, provider_grows=True):
     growth, now, steps, count = Growth(), 0.0, {}, 0
     while now < seconds and (held := int(curve(now))) < limit:
         growth.add(now, held)
-        outlook = Outlook(limit, limit - held, growth)
-        if (step := outlook.step(provider_grows=provider_grows)) is not Step.WAIT:
+        outlook = MemoryForecast(limit, limit - held, growth)
+        if (step := outlook.step(provider_grows=provider_grows)) is not GuardAction.WAIT:
             steps.setdefault(step, held / limit)
         now, count = now + outlook.pause(), count + 1
     return steps, count
@@ -67,29 +67,29 @@ def test_a_run_that_is_nearly_full_but_does_not_grow_is_left_alone():
 @pytest.mark.parametrize("limit", LIMITS[:4])
 def test_a_provider_that_grows_without_end_is_killed_before_the_limit(limit, rate):
     steps, _ = follow(rising(max(limit / 2, limit - 60 * rate), rate), limit, 1e6)
-    assert 0.91 <= steps[Step.KILL_PROVIDERS] < 1
-    assert Step.KILL_CORE not in steps
+    assert 0.91 <= steps[GuardAction.KILL_PROVIDERS] < 1
+    assert GuardAction.KILL_CORE not in steps
 
 
 def test_slow_growth_gets_an_interrupt_first_and_fast_growth_does_not():
     slow, _ = follow(rising(0.9 * GIB, 5 * MIB), GIB, 1e6)
     fast, _ = follow(rising(0, GIB), GIB, 1e6)
-    assert slow[Step.INTERRUPT] < slow[Step.KILL_PROVIDERS]
-    assert Step.INTERRUPT not in fast
+    assert slow[GuardAction.INTERRUPT] < slow[GuardAction.KILL_PROVIDERS]
+    assert GuardAction.INTERRUPT not in fast
 
 
 def test_core_gets_an_earlier_warning_than_a_provider_and_is_killed_only_at_the_very_end():
     limit, curve = 4 * GIB, rising(3 * GIB, 50 * MIB)
     provider, _ = follow(curve, limit, 1e6)
     core, _ = follow(curve, limit, 1e6, provider_grows=False)
-    assert core[Step.INTERRUPT] < provider[Step.INTERRUPT] < core[Step.KILL_PROVIDERS]
-    assert core[Step.KILL_CORE] > 0.99
+    assert core[GuardAction.INTERRUPT] < provider[GuardAction.INTERRUPT] < core[GuardAction.KILL_PROVIDERS]
+    assert core[GuardAction.KILL_CORE] > 0.99
 
 
 def test_growth_counts_again_at_once_after_memory_was_freed():
     limit = GIB
     steps, _ = follow(lambda now: 0.96 * limit if now < 3 else 0.5 * limit + (now - 3) * GIB, limit, 5)
-    assert steps[Step.KILL_PROVIDERS] < 0.98
+    assert steps[GuardAction.KILL_PROVIDERS] < 0.98
 
 
 def test_it_measures_more_often_as_the_room_shrinks_but_a_steady_run_stays_cheap():

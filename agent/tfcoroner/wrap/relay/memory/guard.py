@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 from tfcoroner.wrap.relay.memory import limits
 from tfcoroner.wrap.relay.memory.brake import put_the_save_first
-from tfcoroner.wrap.relay.memory.limits import Limit, Size
-from tfcoroner.wrap.relay.memory.policy import CALM_PAUSE, SHORTEST_PAUSE, Growth, Outlook, Step
+from tfcoroner.wrap.relay.memory.limits import MemoryLimit, Size
+from tfcoroner.wrap.relay.memory.policy import CALM_PAUSE, SHORTEST_PAUSE, Growth, GuardAction, MemoryForecast
 from tfcoroner.wrap.relay.memory.report import GuardReport, Shortage
-from tfcoroner.wrap.relay.memory.survey import Member, Survey
+from tfcoroner.wrap.relay.memory.survey import RunMember, Survey
 from tfcoroner.wrap.relay.memory.victims import is_ours_to_lose, prefer_providers, take_memory_back
 from tfcoroner.wrap.relay.notices import Notices
-from tfcoroner.wrap.relay.processes import Core, Identity, JobProcess
+from tfcoroner.wrap.relay.processes import CoreProcess, Identity, JobProcess
 from tfcoroner.wrap.relay.stop import OrderlyStop
 
 SURVEY_SECONDS = 1.0
@@ -29,14 +29,14 @@ RELEASE_SECONDS = 1.0
 
 
 class _WatchedLimit:
-    def __init__(self, limit: Limit, size: Size) -> None:
+    def __init__(self, limit: MemoryLimit, size: Size) -> None:
         self.limit, self.size = limit, size
-        self.cores: list[Core] = []
+        self.cores: list[CoreProcess] = []
         self.growth = Growth()
         self.due = self.left_alone_until = 0.0
         self.is_rushed = False
 
-    def measure(self) -> Outlook:
+    def measure(self) -> MemoryForecast:
         self.growth.add(time.monotonic(), self.limit.held().total)
         return self.outlook
 
@@ -46,8 +46,8 @@ class _WatchedLimit:
             time.sleep(SHORTEST_PAUSE)
 
     @property
-    def outlook(self) -> Outlook:
-        return Outlook(self.size.limit, self.size.capacity - self.growth.latest, self.growth)
+    def outlook(self) -> MemoryForecast:
+        return MemoryForecast(self.size.limit, self.size.capacity - self.growth.latest, self.growth)
 
 
 class MemoryGuard:
@@ -91,7 +91,7 @@ class MemoryGuard:
     def _find_cores_and_limits(self) -> None:
         """A script may have moved core to a cgroup of its own, and a limit may change at any time."""
         self._survey.find_cores()
-        by_membership: dict[bytes, list[Core]] = {}
+        by_membership: dict[bytes, list[CoreProcess]] = {}
         for core in self._survey.cores:
             by_membership.setdefault(limits.read(f"/proc/{core.process.pid}/cgroup"), []).append(core)
         found: dict[str, _WatchedLimit] = {}
@@ -122,7 +122,7 @@ class MemoryGuard:
         outlook, now = watched.measure(), time.monotonic()
         pause = outlook.pause()
         watched.due, watched.is_rushed = now + pause, pause < CALM_PAUSE
-        if now >= watched.left_alone_until and outlook.step(provider_grows=False) > Step.WAIT:
+        if now >= watched.left_alone_until and outlook.step(provider_grows=False) > GuardAction.WAIT:
             self._meet_shortage(watched)
 
     def _meet_shortage(self, watched: _WatchedLimit) -> None:
@@ -136,23 +136,23 @@ class MemoryGuard:
         is_cause = _explains_the_growth(victim, watched)
         provider_grows = is_cause and victim.is_provider
         step = watched.outlook.step(provider_grows=provider_grows)
-        if step is Step.WAIT:
+        if step is GuardAction.WAIT:
             return
         if not self._would_lose_a_process(watched, members):
             watched.left_alone_until = time.monotonic() + SEARCH_SECONDS
             return
-        if provider_grows and step is Step.KILL_PROVIDERS:
+        if provider_grows and step is GuardAction.KILL_PROVIDERS:
             self._end_growing_provider(watched, victim)
         elif is_cause:
-            if step >= Step.KILL_PROVIDERS:
+            if step >= GuardAction.KILL_PROVIDERS:
                 self._slow_down(victim.core)
             self._stop_core(watched, victim, step)
         else:
             for core in watched.cores:
                 if largest := next((one for one in members if one.core is core), None):
-                    self._stop_core(watched, largest, min(step, Step.KILL_PROVIDERS))
+                    self._stop_core(watched, largest, min(step, GuardAction.KILL_PROVIDERS))
 
-    def _members_by_growth(self, watched: _WatchedLimit) -> list[Member]:
+    def _members_by_growth(self, watched: _WatchedLimit) -> list[RunMember]:
         """Core is blamed only after a fresh search, since a provider may have started since the last."""
         members = sorted(self._survey.members(watched.cores), reverse=True)
         is_explained = members and members[0].is_provider and _explains_the_growth(members[0], watched)
@@ -162,14 +162,14 @@ class MemoryGuard:
         self._find_cores_and_limits()
         return sorted(self._survey.members(watched.cores), reverse=True)
 
-    def _would_lose_a_process(self, watched: _WatchedLimit, members: list[Member]) -> bool:
+    def _would_lose_a_process(self, watched: _WatchedLimit, members: list[RunMember]) -> bool:
         limit = watched.limit
         if limit.group == limit.folder:
             return True
         ours = {one.process.pid for one in members}.union(self._survey.job if limit.group else ())
         return is_ours_to_lose(limit, watched.size.capacity, members[0].core, ours)
 
-    def _end_growing_provider(self, watched: _WatchedLimit, victim: Member) -> None:
+    def _end_growing_provider(self, watched: _WatchedLimit, victim: RunMember) -> None:
         outlook, shortage = watched.outlook, _shortage(watched, victim)
         if outlook.room > watched.growth.within(STACKS_NEED_SECONDS):
             with contextlib.suppress(OSError, MemoryError):
@@ -180,27 +180,27 @@ class MemoryGuard:
         self._interrupt(victim.core, shortage)
         watched.wait_while(lambda room: room < outlook.room + victim.size / 2, RELEASE_SECONDS)
 
-    def _stop_core(self, watched: _WatchedLimit, victim: Member, step: Step) -> None:
+    def _stop_core(self, watched: _WatchedLimit, victim: RunMember, step: GuardAction) -> None:
         core, shortage = victim.core, _shortage(watched, victim)
         is_first_step = self._interrupt(core, shortage)
-        if step >= Step.KILL_PROVIDERS:
+        if step >= GuardAction.KILL_PROVIDERS:
             for provider in core.providers:
                 is_first_step |= self._kill(provider, core, shortage)
         # Core is lost either way. Only this leaves the rest of the job alive to say what happened.
-        if step is Step.KILL_CORE and watched.limit.group and not is_first_step:
+        if step is GuardAction.KILL_CORE and watched.limit.group and not is_first_step:
             self._kill(core.process, core, shortage)
 
-    def _slow_down(self, core: Core) -> None:
+    def _slow_down(self, core: CoreProcess) -> None:
         """Only before its interrupt, since afterwards a thread that runs may be the one that saves."""
         if not self._stop.is_interrupted(core):
             put_the_save_first(core.process.pid)
 
-    def _interrupt(self, core: Core, shortage: Shortage) -> bool:
+    def _interrupt(self, core: CoreProcess, shortage: Shortage) -> bool:
         if was_sent := self._stop.interrupt(core, "memory"):
             self._report.add(shortage, core.process.pid, signal.SIGINT)
         return was_sent
 
-    def _kill(self, process: JobProcess, core: Core, shortage: Shortage) -> bool:
+    def _kill(self, process: JobProcess, core: CoreProcess, shortage: Shortage) -> bool:
         if process.identity in self._killed:
             return False
         self._killed.add(process.identity)
@@ -214,10 +214,10 @@ class MemoryGuard:
         return was_sent
 
 
-def _explains_the_growth(member: Member, watched: _WatchedLimit) -> bool:
+def _explains_the_growth(member: RunMember, watched: _WatchedLimit) -> bool:
     return member.gained > 0 and member.gained >= watched.growth.within(SURVEY_SECONDS) / 4
 
 
-def _shortage(watched: _WatchedLimit, victim: Member) -> Shortage:
+def _shortage(watched: _WatchedLimit, victim: RunMember) -> Shortage:
     used = min(watched.growth.latest, watched.size.limit)
     return Shortage(watched.limit.scope, watched.size.limit, used, victim.process.pid, victim.size)

@@ -78,7 +78,7 @@ class Held(NamedTuple):
     """The part that is in processes' own memory, and not in tmpfs or the kernel."""
 
 
-class Limit:
+class MemoryLimit:
     """A limit at which the kernel kills."""
 
     scope: Literal["cgroup", "global"] = "cgroup"
@@ -104,7 +104,7 @@ class Limit:
         return pids
 
 
-class CgroupV2Limit(Limit):
+class CgroupV2Limit(MemoryLimit):
     def __init__(self, folder: str, above: list[str]) -> None:
         super().__init__(folder)
         self._above = above
@@ -130,7 +130,7 @@ class CgroupV2Limit(Limit):
         return read_number(f"{self.folder}/memory.swap.current") if self._may_swap else 0
 
 
-class CgroupV1Limit(Limit):
+class CgroupV1Limit(MemoryLimit):
     def size(self) -> Size | None:
         # These two include the limits of ancestors that a container cannot see.
         limit, with_swap, swapped = _V1_LIMITS.read(f"{self.folder}/memory.stat")
@@ -146,7 +146,7 @@ class CgroupV1Limit(Limit):
         return _held(anon, shmem, active + inactive, swapped, locked)
 
 
-class MachineLimit(Limit):
+class MachineLimit(MemoryLimit):
     """MemAvailable will not do here, since it counts some of the page cache as taken."""
 
     scope = "global"
@@ -164,14 +164,14 @@ class MachineLimit(Limit):
         return list(all_pids())
 
 
-def limits_of(membership: str) -> list[Limit]:
+def limits_of(membership: str) -> list[MemoryLimit]:
     """Takes the text of /proc/PID/cgroup. Returns every place where a limit may be set, nearest first."""
     paths = {
         controller: path
         for _, controllers, path in (line.split(":", 2) for line in membership.split("\n") if ":" in line)
         for controller in controllers.split(",")
     }
-    limits: list[Limit]
+    limits: list[MemoryLimit]
     if "memory" in paths:
         limits = [CgroupV1Limit(folder) for folder in _folders(f"{CGROUP_ROOT}/memory", paths["memory"])]
     else:

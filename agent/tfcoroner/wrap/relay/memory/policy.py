@@ -31,7 +31,7 @@ _RATE_SECONDS = 0.05
 _SAMPLES_TO_THE_STEP = 4
 
 
-class Step(enum.IntEnum):
+class GuardAction(enum.IntEnum):
     """Each includes those before it."""
 
     WAIT = enum.auto()
@@ -70,20 +70,20 @@ class Growth:
         return sizes[after - 1] + int(share * (sizes[after] - sizes[after - 1]))
 
 
-class Outlook(NamedTuple):
+class MemoryForecast(NamedTuple):
     limit: int
     room: int
     growth: Growth
 
-    def step(self, *, provider_grows: bool) -> Step:
+    def step(self, *, provider_grows: bool) -> GuardAction:
         room, gained = self.room, self.growth.within
         if room > self.threshold(provider_grows=provider_grows) or not gained(SAVE_SECONDS):
-            return Step.WAIT
+            return GuardAction.WAIT
         if room > self._room_to_save / 2 + gained(INTERRUPT_SECONDS):
-            return Step.INTERRUPT
+            return GuardAction.INTERRUPT
         if provider_grows or room > self._room_to_save / 4 + gained(LAST_SECONDS):
-            return Step.KILL_PROVIDERS
-        return Step.KILL_CORE
+            return GuardAction.KILL_PROVIDERS
+        return GuardAction.KILL_CORE
 
     def threshold(self, *, provider_grows: bool) -> int:
         """Returns the room at which the first step is taken."""

@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 from tfcoroner.wrap.relay.memory.victims import size_of
-from tfcoroner.wrap.relay.processes import Core, JobProcess, all_pids
+from tfcoroner.wrap.relay.processes import CoreProcess, JobProcess, all_pids
 from tfcoroner.wrap.relay.stop import LONG_COMMANDS, OrderlyStop
 
 
-class Member(NamedTuple):
+class RunMember(NamedTuple):
     """Core or one of its providers."""
 
     gained: int
     """The bytes that it took since the survey before the last."""
     size: int
     process: JobProcess
-    core: Core
+    core: CoreProcess
 
     @property
     def is_provider(self) -> bool:
@@ -23,7 +23,7 @@ class Member(NamedTuple):
 
 class Survey:
     def __init__(self, stop: OrderlyStop) -> None:
-        self.cores: list[Core] = []
+        self.cores: list[CoreProcess] = []
         """Those that may have a state to save or a lock to free. Stopping any other would gain nothing."""
         self.job: set[int] = set()
         self._stop = stop
@@ -43,10 +43,10 @@ class Survey:
         self._earlier_sizes = self._sizes
         self._sizes = {one.process.pid: one.size for one in self.members(self.cores)}
 
-    def members(self, cores: list[Core]) -> list[Member]:
+    def members(self, cores: list[CoreProcess]) -> list[RunMember]:
         """Measures those that still have memory."""
         return [
-            Member(size - self._earlier_sizes.get(process.pid, 0), size, process, core)
+            RunMember(size - self._earlier_sizes.get(process.pid, 0), size, process, core)
             for core in cores
             for process in (core.process, *core.providers)
             if (size := size_of(process.pid))

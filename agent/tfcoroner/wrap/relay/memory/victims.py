@@ -5,8 +5,8 @@ import ctypes
 import os
 from collections.abc import Collection
 
-from tfcoroner.wrap.relay.memory.limits import Fields, Limit, read_number
-from tfcoroner.wrap.relay.processes import Core
+from tfcoroner.wrap.relay.memory.limits import Fields, MemoryLimit, read_number
+from tfcoroner.wrap.relay.processes import CoreProcess
 
 _SMALLEST_RIVAL_SHARE = 0.05
 """To kill a process smaller than this share of the limit would not save the run."""
@@ -25,7 +25,7 @@ def size_of(pid: int) -> int:
     return sum(_OWN.read(f"/proc/{pid}/status"))
 
 
-def is_ours_to_lose(limit: Limit, capacity: int, core: Core, ours: Collection[int]) -> bool:
+def is_ours_to_lose(limit: MemoryLimit, capacity: int, core: CoreProcess, ours: Collection[int]) -> bool:
     """Whether the kernel would kill one of `ours`. If it would kill a neighbour, the run may well finish."""
     sizes = list(map(size_of, ours))
     largest, adjustment = max(sizes), _adjustment(core.process.pid)
@@ -45,7 +45,7 @@ def is_ours_to_lose(limit: Limit, capacity: int, core: Core, ours: Collection[in
     return not outranks(unexplained, 0)
 
 
-def prefer_providers(core: Core, capacity: int) -> None:
+def prefer_providers(core: CoreProcess, capacity: int) -> None:
     """Ranks each provider just above core. Any higher, and it would be killed in a neighbour's place."""
     core_size, base = sum(_ALL.read(f"/proc/{core.process.pid}/status")), _adjustment(core.process.pid)
     for provider in core.providers:
