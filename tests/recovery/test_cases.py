@@ -200,3 +200,10 @@ def test_after_an_interrupt_only_the_closing_line_shows_that_the_lock_is_free(
     )
     got = json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))
     assert (got["retry"] == "safe") == is_safe
+
+
+def test_the_last_lines_of_a_calls_error_prove_nothing_safe(tfcoroner, tmp_path):
+    (tmp_path / "job.log").write_text(
+        "│ Error running command 'setup': exit\n│ status 52. Output:\n╵\nERROR: Job failed: exit code 1\n"
+    )
+    assert json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))["retry"] != "safe"

@@ -12,6 +12,7 @@ from tfcoroner.recovery.arguments import JOB_FLAGS, CommandLine, is_literal, is_
 from tfcoroner.recovery.proof import NO_PROGRESS, Loss, RunProof, lock_after_a_death
 
 APPLY_CALL = "ApplyResourceChange"
+_CALLED = ("provider", "provisioner")
 START_UNSEEN = "The log shows neither the run's command nor its plan, so it may lack its start."
 END_UNSEEN = "The log stops with no word on how the run ended, so it may lack its end."
 CUT_BY_CI = "The CI system cut the log at its limit, and the run went on."
@@ -100,7 +101,10 @@ def _place(account: Account, planner: Account) -> Workplace:
 
 def _shows_all_errors(account: Account) -> bool:
     """A log that begins among the errors of calls may have lost the first ones. TF_LOG has only some."""
-    is_of_a_call = (one.cause == "interrupted" or (one.address and not one.rpc) for one in account.problems)
+    is_of_a_call = (
+        one.cause == "interrupted" or (not one.rpc and (one.address or one.speaker in _CALLED))
+        for one in account.problems
+    )
     return not account.is_tf_log_alone and (account.activity is not None or not any(is_of_a_call))
 
 
