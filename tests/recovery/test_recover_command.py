@@ -151,7 +151,7 @@ def test_the_steps_find_the_incident_where_it_was_found(recover, tmp_path, place
         ("ci@runner-1", "10:00:01", [{}], "is dead"),
         ("ci@runner-1", "10:00:01", [{"rivals": "other_states"}], "may be the one"),
         ("ci@runner-1", "10:00:01", [{"rivals": "unknown_states"}], "may be the one"),
-        ("ci@runner-1", "10:00:01", [{}, {}], "may be the one"),
+        ("ci@runner-1", "10:00:01", [{}, {}], "Which one holds it is not known"),
         ("ci@runner-1", "10:00:03", [{}], None),
         ("ci@runner-2", "10:00:01", [{}], None),
         ("bob@runner-1", "10:00:01", [{}], None),

@@ -122,8 +122,9 @@ def _judge(crash, doomed, outcome):
         pipeline.shell(crash.command(as_retry=True))
         if twice := doubled(services):
             outcome.faults.append(f"safe: a retry left two of {twice}")
-        # An orderly end gets no incident, though core may have tainted what it was making.
-        kept = kept if sources else without_tainted(kept, recorded)
+        # Core replaces what it has tainted. Only a provisioner's error shows that it did.
+        shown = {key: one for key, one in kept.items() if sources and ".provisioned[" in one}
+        kept = without_tainted(kept, recorded) | shown
         if gone := sorted(address for key, address in kept.items() if key not in services.objects):
             outcome.faults.append(f"safe: a retry destroyed {gone}")
 
