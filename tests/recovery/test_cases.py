@@ -207,3 +207,13 @@ def test_the_last_lines_of_a_calls_error_prove_nothing_safe(tfcoroner, tmp_path)
         "│ Error running command 'setup': exit\n│ status 52. Output:\n╵\nERROR: Job failed: exit code 1\n"
     )
     assert json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))["retry"] != "safe"
+
+
+def test_deletes_that_the_cloud_refused_may_be_tried_again(tfcoroner, tmp_path):
+    (tmp_path / "job.log").write_text(
+        "Plan: 0 to add, 0 to change, 2 to destroy.\n"
+        + "".join(f"aws_vpc.{name}: Destroying... [id=vpc-{name}]\n" for name in "ab")
+        + "".join(f"╷\n│ Error: deleting VPC (vpc-{name}): 403 ExpiredToken\n│ \n╵\n" for name in "ab")
+        + "ERROR: Job failed: exit code 1\n"
+    )
+    assert json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))["retry"] == "safe"

@@ -124,7 +124,9 @@ def _add_failed_calls(left: Aftermath, run: RunProof) -> list[ResourceChange]:
         and (address in creates or (address in by_provisioner and not seen.saw_progress))
     ]
     is_all_read = run.saw_all_errors and all(log.errors.count <= MAX_READ_IN_FULL for log in account.parts)
-    is_all_explained = not in_doubt and (run.lost_a_provider or run.was_interrupted or not unanswered)
+    # The error of a delete names no resource, and the next plan sees what became of it.
+    is_all_answered = all(one.action == "delete" for one in unanswered)
+    is_all_explained = not in_doubt and (run.lost_a_provider or run.was_interrupted or is_all_answered)
     left.saved_everything = run.end == "orderly" and is_all_read and is_all_explained
     return changes
 

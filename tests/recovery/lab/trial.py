@@ -130,12 +130,12 @@ def _judge(crash, doomed, outcome):
 
 
 def _depends_on_luck(crash):
-    """Whether a create, or the release of the lock, was still open when the evidence ends."""
+    """Whether a create, an orphan's write or the release of the lock was open when the evidence ends."""
     scenario = crash.scenario
     is_cut_off = scenario.blow in ("kill core", "kill the group", "interrupt core twice")
     outlives_its_job = scenario.blow == "cancel as GitHub does" and scenario.script != "direct"
-    may_keep_a_lock = is_cut_off and scenario.backend != "local"
-    return crash.cut_a_create or (crash.was_struck and (may_keep_a_lock or outlives_its_job))
+    is_open = is_cut_off and (scenario.backend != "local" or scenario.event in ("update", "delete"))
+    return crash.cut_a_create or (crash.was_struck and (is_open or outlives_its_job))
 
 
 def _hides_a_whole_run(scenario):
