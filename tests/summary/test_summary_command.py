@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -95,7 +96,8 @@ def test_lost_runs_are_deaths_until_their_records_come(tmp_path):
     assert (summary["runs"], group["cause"], group["count"]) == (2, "runner_lost", 2)
     assert {"name": "aws", "version": OLD, "runs": 2, "deaths": 0} in summary["versions"]
     assert answer(tmp_path, "show", "--remote", group["incident"])["history"]["occurrences"] == 2
-    RunBucket(runner.settings).send([Fleet().run(7100 / DAY, id=runs[0].record.key, seconds=100)])
+    ended = rfc3339(time.time() - 7100)
+    RunBucket(runner.settings).send([Fleet().run(0, id=runs[0].record.key, time=ended, seconds=100)])
     summary = answer(tmp_path, "summary", "--remote")
     assert (summary["runs"], summary["deaths"]) == (2, 1)
 
