@@ -14,7 +14,8 @@ from tests.support import toolchain
 from tests.support.daemon import TFCORONER, freeze, provider_in_call, wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
 from tests.wrap.cancels import SYSTEMS, WITH_A_CALL_IN_FLIGHT, cancel_as, saved
-from tests.wrap.jobs import follows_a_run, has_taken_its_signals, terragrunt_apply
+from tests.wrap.jobs import follows_a_run, has_taken_its_signals, patched, terragrunt_apply
+from tfcoroner.recovery.from_watching import RUN_KILLED
 
 WAYS = ("directly", "in a script through tee", "under Terragrunt")
 QUICK = {
@@ -22,6 +23,14 @@ QUICK = {
     ("Buildkite", "opentofu", "under Terragrunt"),
     ("GitLab", "terraform", "directly"),
 }
+SAY_WHEN_THE_ANALYSIS_HAS_THE_CANCEL = """
+from tfcoroner.wrap.relay import feed
+def send_and_say(channel, message, send=feed.send):
+    send(channel, message)
+    if "CancelSignal" in repr(message):
+        os.write(1, b"the analysis has the cancel\\n")
+feed.send = send_and_say
+"""
 MATRIX = [
     pytest.param(*case, marks=() if case in QUICK else pytest.mark.full)
     for case in itertools.product(SYSTEMS, ("terraform", "opentofu"), WAYS)
@@ -33,7 +42,7 @@ def start(wrapper, backend, tmp_path):
     """Starts an apply, and returns when one change is finished and a provider is in the call for another."""
     with contextlib.ExitStack() as cleanup:
 
-        def start_apply(way, *options, tool="terraform", variables=()):
+        def start_apply(way, *options, tool="terraform", variables=(), patch=None):
             config, core = backend.config + WITH_A_CALL_IN_FLIGHT, getattr(toolchain, tool)()
             workspace = Workspace(tmp_path / "unit", config, core, init=way != "under Terragrunt")
             command, env, folder = [workspace.tool, *APPLY], workspace.env, workspace.path
@@ -42,7 +51,7 @@ def start(wrapper, backend, tmp_path):
             elif way != "directly":
                 command = ["bash", "-c", '"$@" 2>&1 | tee log; touch went-on', "bash", *command]
             job = subprocess.Popen(
-                [*wrapper[:-1], "--tf-log", *options, "--", *command],
+                [*(patched(wrapper, patch) if patch else wrapper)[:-1], "--tf-log", *options, "--", *command],
                 cwd=folder,
                 env=env | dict(variables),
                 stdin=subprocess.DEVNULL,
@@ -65,6 +74,10 @@ def start(wrapper, backend, tmp_path):
 def kill_group(job):
     with contextlib.suppress(ProcessLookupError):
         os.killpg(job.pid, signal.SIGKILL)
+
+
+def kill_core(job):
+    job.provider.parent().kill()
 
 
 def ask(tmp_path, *words):
@@ -127,15 +140,24 @@ def test_the_guard_is_suggested_only_if_it_would_have_helped(start, number, sugg
 
 
 def test_the_guard_is_suggested_when_the_sigkill_finds_core_still_waiting(start, tmp_path):
-    job = start("directly")
+    job = start("directly", patch=SAY_WHEN_THE_ANALYSIS_HAS_THE_CANCEL)
     freeze(job.provider)
     os.killpg(job.pid, signal.SIGINT)
-    assert any("Interrupt received" in line for line in job.stdout)
+    assert any("the analysis has the cancel" in line for line in job.stdout)
     os.killpg(job.pid, signal.SIGKILL)
     job.stdout.read()
     incident, _ = incident_and_changes(tmp_path)
     assert "still running" not in incident["summary"]
     assert sum("tfcoroner run --guard" in step for step in incident["advice"]) == 1
+
+
+@pytest.mark.parametrize(("kill", "gaps"), [(kill_group, [RUN_KILLED]), (kill_core, [])])
+def test_the_list_may_lack_the_last_moment_only_if_run_is_killed_too(start, kill, gaps, tmp_path):
+    job = start("directly")
+    kill(job)
+    job.stdout.read()
+    incident, _ = incident_and_changes(tmp_path)
+    assert incident["recovery"]["gaps"] == gaps
 
 
 @pytest.mark.parametrize("options", [(), ("--guard",)])

@@ -309,6 +309,8 @@ class Snapshot(Struct, kw_only=True, frozen=True):
     script_end: ScriptEnd | None = None
     is_heard_whole: bool = False
     """Under a script, nothing stood between core and `run` that could leave a line out."""
+    may_lack_last_output: bool = False
+    """`run` was killed, and with it whatever it had not yet read or passed to its analysis."""
     wrappers_signal: Signal | None = None
     """The cancel that `run` itself got while the run was going."""
     is_stand_in: bool = False

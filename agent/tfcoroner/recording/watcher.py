@@ -51,7 +51,7 @@ class Watcher:
     ) -> None:
         self.machine = machine
         self.tracker = Tracker(settings, self.machine, self)
-        self.lookout = ConditionMonitor(
+        self.monitor = ConditionMonitor(
             settings, machine, self.tracker.runs, partial(log_fault, "reading stacks")
         )
         self.report, self.process_started = sink.report, sink.process_started
@@ -80,7 +80,7 @@ class Watcher:
             now += rest
         due = min(
             self.tracker.deadline,
-            self.lookout.deadline,
+            self.monitor.deadline,
             self.publisher.deadline if self.publisher else math.inf,
             self._poll_at,
             self._sources.deadline,
@@ -101,7 +101,7 @@ class Watcher:
             self._tick(now)
         except Exception as error:
             log_fault("watching", error)
-            self.tracker.deadline = self.lookout.deadline = now + 1
+            self.tracker.deadline = self.monitor.deadline = now + 1
         return ready
 
     def drain(self) -> None:
@@ -130,7 +130,7 @@ class Watcher:
         self.poller.close()
 
     def _tick(self, now: float) -> None:
-        self.lookout.collect(now)
+        self.monitor.collect(now)
         has_sampled = False
         is_publishing = self.publisher is not None and now >= self.publisher.deadline
         if EBPF in self._sources.open and (is_publishing or now >= self.tracker.deadline):
@@ -140,8 +140,8 @@ class Watcher:
             if any(run.due <= now for run in self.tracker.runs.values()):
                 self.drain()
             has_sampled = self.tracker.tick(now)
-        if has_sampled or now >= self.lookout.deadline:
-            self.lookout.ask(now, everyone=has_sampled)
+        if has_sampled or now >= self.monitor.deadline:
+            self.monitor.ask(now, everyone=has_sampled)
         if self.publisher and is_publishing:
             self.publisher.step(now)
 

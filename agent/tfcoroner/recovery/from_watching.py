@@ -20,6 +20,7 @@ LOCKED_BY_SECONDS = 1.5
 """A run this old has taken its lock. Had the backend been local, the lock would have been seen."""
 FILTERED = "The output came through a script's pipe, which may have left lines out."
 ERRORS_DISCARDED = "Core failed, and its errors went to /dev/null. It may not have saved the state."
+RUN_KILLED = "`tfcoroner run` was killed too, so a change that began in the last moment may be missing."
 OUTLIVED = "Core may have made more changes after the job ended."
 
 
@@ -60,6 +61,8 @@ def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:
         seen = replace(seen, gaps=[NO_PROGRESS])
     if snapshot.outlived_its_job and command.changes_resources:
         seen = replace(seen, gaps=[*seen.gaps, OUTLIVED])
+    elif snapshot.may_lack_last_output and command.changes_resources:
+        seen = replace(seen, gaps=[*seen.gaps, RUN_KILLED])
     is_silent = not (seen.finished or seen.unfinished or seen.unlisted or seen.gaps or hides_progress)
     return RunProof(
         account=account,

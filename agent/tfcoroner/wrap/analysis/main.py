@@ -16,7 +16,7 @@ from tfcoroner.errors import UserError
 from tfcoroner.host import cgroups
 from tfcoroner.model.events import Exit
 from tfcoroner.model.programs import base_name, tool_named
-from tfcoroner.model.run_record import ProcessRecord, RunRecord, ScriptEnd, Snapshot
+from tfcoroner.model.run_record import STDOUT, ProcessRecord, RunRecord, ScriptEnd, Snapshot
 from tfcoroner.model.sources import EBPF, KMSG, PROC_EVENTS, RUN
 from tfcoroner.outlets.delivery.otel_settings import sends_traces
 from tfcoroner.recording.faults import contained
@@ -71,11 +71,11 @@ def analyse(
             settings, without=[*settings.without, EBPF], cgroups=[], sample_seconds=SAMPLE_SECONDS
         )
         analysis = Analysis(settings, launch, options)
-        analysis.lookout.open_memory = memory.open
+        analysis.monitor.open_memory = memory.open
         if options.warn:
             from tfcoroner.wrap.analysis.warnings import Warnings
 
-            analysis.lookout.on_alarm = Warnings(notices.warn).give
+            analysis.monitor.on_alarm = Warnings(notices.warn).give
         analysis.conclude(analysis.watch(channel))
     except EOFError:
         pass
@@ -97,13 +97,14 @@ class Analysis:
         self._collector = Collector()
         self._machine = CommandMachine(settings, launch)
         self._watcher = Watcher(settings, self._machine, self._collector, peaks=False)
-        self._tracker, self.lookout = self._watcher.tracker, self._watcher.lookout
+        self._tracker, self.monitor = self._watcher.tracker, self._watcher.monitor
         self._collector.tracked = self._tracker.runs
         self._attribution = Attribution(lambda run: is_the_command(run.record, launch))
         self._waiting: list[Piece] = []
         self._relay = settings.under or os.getppid()
         self._stops = StopRequests(self._relay)
         self._given_at = self._looked_at = 0.0
+        self._has_lost_the_relay = False
         self._traces = None
         if sends_traces(settings):
             from tfcoroner.wrap.analysis.traces import Traces
@@ -179,6 +180,7 @@ class Analysis:
                 if time.monotonic() > until:
                     raise EOFError from None
                 time.sleep(0.01)
+        self._has_lost_the_relay = True
         if self._options.guards_cancels:
             self._kill_every_run()
         return CommandEnd(signal.SIGKILL, time.monotonic())
@@ -199,6 +201,7 @@ class Analysis:
             secrets=self._collector.secrets | snapshot.secrets,
             is_heard_whole=snapshot.record.processes[0].pid in self._machine.coverage.cores_heard_whole,
             script_end=ScriptEnd(ending.status, ending.time),
+            may_lack_last_output=self._has_lost_the_relay and _was_relayed_until(run, ending),
         )
 
     def _give_output(self) -> None:
@@ -284,6 +287,11 @@ class Analysis:
         run = self._tracker.begin(core, setup, time.monotonic())
         _mark_late(run.record, PROC_EVENTS, KMSG)
         return run
+
+
+def _was_relayed_until(run: LiveRun, ending: CommandEnd) -> bool:
+    is_recent = (run.record.ended or ending.time) > ending.time - RELAY_DEATH_SECONDS
+    return is_recent and not run.logs.reads_from_a_file(STDOUT)
 
 
 def _mark_late(record: RunRecord, *sources: str) -> None:
