@@ -7,12 +7,19 @@ import pytest
 
 from tests.support.daemon import HOST_SAFE, TFCORONER, Daemon
 from tests.support.workspace import APPLY, HEALTHY, PROVIDER_PANIC, Workspace
+from tests.wrap.jobs import patched
+
+NEVER_SEE_CORE = """
+from tfcoroner.wrap.analysis.command_machine import CommandMachine
+CommandMachine.identify = lambda *_, **__: None
+"""
 
 
-def run(workspace, *prefix, **settings):
+def run(workspace, *prefix, patch=None, **settings):
     settings = {"config": "/dev/null", "state_dir": workspace.path / "state"} | settings
     variables = {f"TFCORONER_{name.upper()}": str(value) for name, value in settings.items()}
-    return workspace.run(*APPLY, prefix=(*prefix, *TFCORONER, "run", *HOST_SAFE, "--"), env=variables)
+    wrapper = patched(("", "run"), patch) if patch else (*TFCORONER, "run")
+    return workspace.run(*APPLY, prefix=(*prefix, *wrapper, *HOST_SAFE, "--"), env=variables)
 
 
 def read(bucket, command):
@@ -91,10 +98,11 @@ def test_a_death_that_both_sent_counts_once_in_the_summary(tmp_path, panicking, 
 
 
 @pytest.mark.full
-def test_a_run_in_a_container_that_cannot_reach_the_daemon_counts_once(tmp_path, panicking, bucket):
+@pytest.mark.parametrize("patch", [None, NEVER_SEE_CORE], ids=["seen", "ended before run saw it"])
+def test_a_run_in_a_container_that_cannot_reach_the_daemon_counts_once(tmp_path, panicking, bucket, patch):
     with Daemon(tmp_path / "daemon", upload_url=bucket) as daemon:
         panicking.watcher = daemon
-        run(panicking, "unshare", "--pid", "--fork", "--mount-proc", upload_url=bucket)
+        run(panicking, "unshare", "--pid", "--fork", "--mount-proc", patch=patch, upload_url=bucket)
         assert daemon.cli("flush").returncode == 0
         assert daemon.metric("tfcoroner_delivery_sent_total", target="upload") == 1
     assert len(applies(bucket)) == len(read(bucket, "list")["incidents"]) == 1

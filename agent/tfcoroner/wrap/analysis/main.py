@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfcoroner.errors import UserError
-from tfcoroner.host import cgroups
+from tfcoroner.host import cgroups, procfs
 from tfcoroner.model.events import Exit
 from tfcoroner.model.programs import base_name, tool_named
 from tfcoroner.model.run_record import STDOUT, ProcessRecord, RunRecord, ScriptEnd, Snapshot
@@ -267,7 +267,7 @@ class Analysis:
         name, member = base_name(launch.argv[0]), cgroups.membership("self")
         process = ProcessRecord(
             pid=launch.pid,
-            start_ticks=int(launch.started * 1e6),
+            start_ticks=launch.start_ticks,
             parent_pid=self._relay,
             job_pid=launch.pid,
             role="core",
@@ -277,7 +277,8 @@ class Analysis:
             started=launch.started,
             last_alive=launch.started,
         )
-        core = SeenProcess(process=process, argv=launch.argv)
+        namespace = procfs.own_pid_namespace(os.getpid())
+        core = SeenProcess(process=process, argv=launch.argv, pid_namespace=namespace)
         setup = self._machine.describe_unseen(core, member)
         if not tool_named(name):
             # These are the script's, and `sh -c` holds its whole text.

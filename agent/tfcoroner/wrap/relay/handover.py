@@ -35,6 +35,8 @@ class Launch(NamedTuple):
     private_log: str | None
     pumped: dict[tuple[int, ...], tuple[int, int]] = {}
     """For outputs that the relay copies, the device and inode of what the command writes to."""
+    start_ticks: int = 0
+    """A run's key is made from this, so that `run` and a daemon agree on it."""
 
 
 class Piece(NamedTuple):

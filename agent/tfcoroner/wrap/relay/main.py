@@ -17,6 +17,7 @@ from tfcoroner.wrap.relay.feed import Feed
 from tfcoroner.wrap.relay.handover import CancelSignal, CommandEnd, Launch, Options
 from tfcoroner.wrap.relay.memory_access import MemoryAccess
 from tfcoroner.wrap.relay.notices import Notices
+from tfcoroner.wrap.relay.processes import read_process
 from tfcoroner.wrap.relay.pump import output_groups, pump_for
 from tfcoroner.wrap.relay.signals import (
     CANCELS,
@@ -119,7 +120,8 @@ class _Relay:
                 from tfcoroner.wrap.relay.memory.guard import MemoryGuard
 
                 MemoryGuard(self._stop, self._notices).start()
-            self._feed.start(Launch(command, argv, environ, self._started, sizes, log, pumped))
+            ticks = process.start_ticks if (process := read_process(command)) else 0
+            self._feed.start(Launch(command, argv, environ, self._started, sizes, log, pumped, ticks))
 
         self._command = start_command(argv, environ, signals, self._pumps, start_threads)
         let_go(callers)
