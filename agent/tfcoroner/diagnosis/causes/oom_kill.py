@@ -32,8 +32,8 @@ class OomKillCause(Cause[OomKilled]):
         return " ".join(
             [
                 _who_killed(fate, victim_name(found)),
-                *_save_sentences(fate),
                 *_hog_sentences(found),
+                *_save_sentences(fate),
                 *alias_sentences(found),
                 *usual_memory_sentences(found),
             ]
