@@ -18,7 +18,7 @@ def test_the_state_is_saved_where_the_kernel_would_kill_the_whole_job(runner):
     )
 
     assert (outcome.status, outcome.has_every_change, outcome.is_locked) == (1, True, False), outcome.output
-    assert b"The memory guard stopped the run" in outcome.output
+    assert b"The memory guard stopped the run" in b" ".join(outcome.output.split())
     incident = runner.only_incident()
     [kill] = incident["oom_kills"]
     assert (incident["cause"], incident["victim"]["provider"]) == ("oom_kill", "local")

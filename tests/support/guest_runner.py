@@ -177,7 +177,7 @@ class Runner:
     def get(self, path, *, token=True):
         """Returns the status and the body."""
         header = f'--header "Authorization: Bearer $(cat {STATE}/token)"' if token else ""
-        data = self.run(f"curl --silent {header} --write-out '%{{http_code}}' {URL}{path}").data
+        data = self.run(f"curl --silent {header} --write-out '%{{http_code}}' {shlex.quote(URL + path)}").data
         return int(data[-3:]), data[:-3]
 
     def rise(self, metric, **labels):

@@ -96,8 +96,8 @@ def test_a_fleets_incidents_are_paged_and_filtered_without_reading_the_rest(s3, 
         seen, cursor = seen + page.incidents, page.next
     assert (seen, cursor) == (made[::-1], None)
 
-    read, real = [], BucketReader._read
-    monkeypatch.setattr(BucketReader, "_read", lambda self, name: read.append(name) or real(self, name))
+    read, real = [], BucketReader.read
+    monkeypatch.setattr(BucketReader, "read", lambda self, name: read.append(name) or real(self, name))
     assert reader.page(limit=5).incidents == made[:-6:-1]
     assert reader.page(Filters(cause="panic")).incidents == made[2::-1]
     assert (
