@@ -75,7 +75,7 @@ def test_under_the_guard_the_state_is_saved_and_the_container_lives_on(node, hog
     outcome = planned.try_once(run)
     assert outcome.has_every_change, outcome.output
     assert HOGS[hog].role == "core" or not outcome.is_locked
-    assert "The memory guard stopped the run" in outcome.output
+    assert outcome.has_the_guards_verdict, outcome.output
     incident = node.only_incident()
     assert (incident["cause"], incident["oom_kills"][0]["killer"]) == ("oom_kill", "tfcoroner")
     assert place_of(incident) == ("default", name, "build")

@@ -14,11 +14,11 @@ def test_the_state_is_saved_where_the_kernel_would_kill_the_whole_job(runner):
     planned = Planned(runner.guest, HOGS["provider, slow"], runner.job)
     job = planned.job
     outcome = planned.try_once(
-        lambda: (job.start(f"{GUARDED} {APPLY_PLAN}", *AS_IN_A_POD).wait(), job.output())
+        lambda: (job.start(f"{GUARDED} {APPLY_PLAN}", *AS_IN_A_POD).wait(), job.output().decode())
     )
 
     assert (outcome.status, outcome.has_every_change, outcome.is_locked) == (1, True, False), outcome.output
-    assert b"The memory guard stopped the run" in b" ".join(outcome.output.split())
+    assert outcome.has_the_guards_verdict, outcome.output
     incident = runner.only_incident()
     [kill] = incident["oom_kills"]
     assert (incident["cause"], incident["victim"]["provider"]) == ("oom_kill", "local")

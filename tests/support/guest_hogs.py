@@ -72,6 +72,10 @@ class Outcome(NamedTuple):
     def was_stopped(self):
         return "memory is about to run out" in self.output
 
+    @property
+    def has_the_guards_verdict(self):
+        return "The memory guard stopped the run" in " ".join(self.output.split())
+
 
 class Planned:
     """A folder in the guest with a saved plan, which is made on the host to save time."""
