@@ -157,6 +157,7 @@ class Outcomes:
                 ImportProblem.OLD_CORE,
                 ImportProblem.NO_COPY,
                 ImportProblem.PROTECTED,
+                ImportProblem.BREAKS_PLAN,
             )
             return problem if problem and is_kept else ImportProblem.NO_IMPORT
         if problem not in (None, ImportProblem.UNSEARCHED, ImportProblem.REFUSED) or search.printed:
