@@ -24,8 +24,8 @@ class Pipeline:
         self._jobs = []
         mirror = f'filesystem_mirror {{ path = "{mirror or toolchain.plugin_dir(plugins)}" }}'
         (folder / ".terraformrc").write_text(f"provider_installation {{\n  {mirror}\n}}\n")
-        core = toolchain.opentofu() if tool == "tofu" else toolchain.terraform()
-        folders = [str(Path(program).parent) for program in (core, toolchain.terragrunt(), *TFCORONER)]
+        programs = toolchain.terraform(), toolchain.opentofu(), toolchain.terragrunt(), *TFCORONER
+        folders = [str(Path(program).parent) for program in programs]
         self.env = {
             "PATH": ":".join([*folders, "/usr/bin", "/bin"]),
             "HOME": str(folder),
