@@ -10,6 +10,9 @@ from click.testing import CliRunner
 from tfcoroner.cli import main
 from tfcoroner.logs.outline.outliner import outline
 from tfcoroner.logs.syntax.lines import LineBatcher
+from tfcoroner.model.aftermath import Aftermath
+from tfcoroner.recovery.hazards import hazards
+from tfcoroner.recovery.steps import recovery
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "recovery-cases"
 CASES = json.loads((FOLDER / "expected.json").read_text())
@@ -217,3 +220,25 @@ def test_deletes_that_the_cloud_refused_may_be_tried_again(tfcoroner, tmp_path):
         + "ERROR: Job failed: exit code 1\n"
     )
     assert json.loads(tfcoroner("recover", "--json", "--log", str(tmp_path / "job.log")))["retry"] == "safe"
+
+
+@pytest.mark.parametrize(("call", "retry"), [("ReadResource", "safe"), ("PlanResourceChange", "unsafe")])
+def test_a_plan_that_lost_its_provider_in_a_refresh_was_never_applied(tfcoroner, tmp_path, call, retry):
+    """Core plans each change again as it applies it, so only the first call shows the stage."""
+    (log := tmp_path / "job.log").write_text(
+        "$ tofu apply -auto-approve -concise\n"
+        "  # aws_vpc.a will be created\n"
+        "Plan: 1 to add, 0 to change, 0 to destroy.\n\n"
+        "Error: Plugin did not respond\n\n"
+        "The plugin encountered an error, and failed to respond to the\n"
+        f"plugin.(*GRPCProvider).{call} call. The plugin logs may contain more details.\n"
+        "ERROR: Job failed: exit code 1\n"
+    )
+    assert json.loads(tfcoroner("recover", "--json", "--log", str(log)))["retry"] == retry
+
+
+@pytest.mark.parametrize(("changed_nothing", "expected"), [(True, "safe"), (False, "unsafe")])
+def test_an_orphan_stands_in_the_way_only_if_it_may_be_making_a_change(changed_nothing, expected):
+    left = Aftermath(end="died", lock="free", changed_nothing=changed_nothing, orphans=[4121])
+    assert recovery(left).retry == expected
+    assert "orphan_process" in [hazard.kind for hazard in hazards(left)]

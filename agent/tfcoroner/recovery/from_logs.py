@@ -12,6 +12,8 @@ from tfcoroner.recovery.arguments import JOB_FLAGS, CommandLine, is_literal, is_
 from tfcoroner.recovery.proof import NO_PROGRESS, Loss, RunProof, lock_after_a_death
 
 APPLY_CALL = "ApplyResourceChange"
+_PLANNING_CALLS = ("ReadResource", "ImportResourceState")
+"""Core makes these only while it plans."""
 _CALLED = ("provider", "provisioner")
 START_UNSEEN = "The log shows neither the run's command nor its plan, so it may lack its start."
 END_UNSEEN = "The log stops with no word on how the run ended, so it may lack its end."
@@ -120,7 +122,10 @@ def _may_have_begun_changes(account: Account, command: CommandLine, seen: SeenCh
     changing = (APPLY_CALL,) if account.work else (APPLY_CALL, None)
     calls = [one.rpc for one in account.losses]
     calls += account.all(lambda log: (one.rpc for one in log.plugins.calls.values()))
-    if seen.finished or seen.unfinished or seen.saw_plan or any(rpc in changing for rpc in calls):
+    # A plan that failed is still printed as far as it got, but is never applied.
+    has_plan_failed = end == "orderly" and any(one.rpc in _PLANNING_CALLS for one in account.losses)
+    has_a_plan = seen.saw_plan and not has_plan_failed
+    if seen.finished or seen.unfinished or has_a_plan or any(rpc in changing for rpc in calls):
         return True
     stopped_before_its_plan = seen.saw_progress and _shows_its_end(account, end)
     return end != "orderly" and not stopped_before_its_plan

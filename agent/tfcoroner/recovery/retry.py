@@ -8,7 +8,7 @@ def retry(left: Aftermath) -> Retry:
     """`safe` needs proof that the lock is free, and that the run changed nothing or saved all that it did.
 
     An update or a delete that a lost provider cut off does not stand in the way: the next plan reads the
-    object again, and repeats only what is left to do.
+    object again, and repeats only what is left to do. Nor does an orphan of a run that changed nothing.
     """
     if left.end == "running":
         return "unknown"
@@ -19,7 +19,7 @@ def retry(left: Aftermath) -> Retry:
         or left.unlisted
         or left.unsaved_state
         or left.lock == "held"
-        or left.orphans
+        or (left.orphans and not left.changed_nothing)
         or left.tainted
         or left.left_test_objects
         or left.goes_on_remotely
