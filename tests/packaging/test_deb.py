@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
-from tests.packaging.support import deb, need_packages, run
+from tests.packaging.support import PROJECT, deb, need_packages, run
 from tfcoroner import __version__
 from tfcoroner.cli import COMMANDS
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
+SYSTEM_MODULES = "os|signal|select|socket|fcntl|time|resource|termios|errno|mmap"
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +20,25 @@ def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unpacked")
     run("dpkg-deb", "--raw-extract", deb(), folder)
     return folder
+
+
+def test_its_python_has_all_that_the_code_takes_from_the_standard_library(root):
+    """It is built for an old glibc, and lacks such functions as `os.memfd_create`."""
+    names = set()
+    for file in (PROJECT / "agent").rglob("*.py"):
+        names.update(re.findall(rf"(?<![\w./])((?:{SYSTEM_MODULES})\.\w+)", file.read_text()))
+    find_missing = f"""if True:
+        import sys, {SYSTEM_MODULES.replace("|", ", ")}
+        for module, name in (word.split(".") for word in sys.argv[1:]):
+            if not hasattr(sys.modules[module], name):
+                print(f"{{module}}.{{name}}")
+    """
+    missing_here = run(sys.executable, "-c", find_missing, *names).split()
+    missing_there = run(
+        root / "usr/lib/tfcoroner/libexec/tfcoroner", "-I", "-c", find_missing, *names
+    ).split()
+    assert len(names) > 100
+    assert set(missing_there) - set(missing_here) == set()
 
 
 def test_lintian_finds_no_errors():

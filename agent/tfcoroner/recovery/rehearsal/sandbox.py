@@ -1,5 +1,6 @@
 """A private folder and the programs that run in it. Neither outlives this process, however it ends."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from typing import IO
 from tfcoroner.errors import UserError
 
 STOP_SECONDS = 5
+_MFD_CLOEXEC = 1
 # It reads +GROUP when a program starts, and -GROUP when it has ended. Its input ends when this process does.
 _JANITOR = """
 trap '' HUP INT TERM
@@ -51,7 +53,11 @@ def path_of(descriptor: int) -> str:
 
 @contextmanager
 def memory_file() -> Iterator[MemoryFile]:
-    with open(os.memfd_create("tfcoroner"), "r+b", buffering=0) as file:
+    # The packages' Python lacks memfd_create in its `os`.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tfcoroner", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with open(descriptor, "r+b", buffering=0) as file:
         yield MemoryFile(file)
 
 

@@ -30,7 +30,7 @@ class Shortage(NamedTuple):
 
 class GuardReport:
     def __init__(self) -> None:
-        # The packages' Python has no os.memfd_create. If this fails, the guard works on without a report.
+        # The packages' Python lacks this in its `os`. If it fails, the guard works on without a report.
         create = getattr(ctypes.CDLL(None), "memfd_create", None)
         self._fd: int = create(NAME.encode(), _MFD_CLOEXEC) if create else -1
 
