@@ -94,6 +94,15 @@ def test_runs_in_a_row_are_told_apart_by_time_though_polling_sees_an_end_late():
     assert not any(one.output.is_mixed for one in runs)
 
 
+def test_a_killed_applys_last_changes_reach_it_though_they_are_read_after_its_retry_began():
+    runs = [run(10, 1.0, 2.0, last_alive=2.0), run(11, 2.01)]
+    runs[0].record.context.run.command = "apply"
+    early, late = "a.b: Creating...\n", "a.b: Creation complete after 0s [id=1]\na.c: Creating...\n"
+    retry = "a.d: Refreshing state... [id=2]\n", "a.b: Creating...\n"
+    first, _ = given(runs, (1.9, early), (2.1, late + retry[0]), (2.2, retry[1]))
+    assert first == early + late
+
+
 def test_runs_at_once_with_no_prefix_share_what_passes_and_know_it():
     runs = [run(10, 1.0), run(11, 2.0)]
     assert given(runs, (1.5, "a"), (2.5, "b")) == ["ab", "b"]

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from tfcoroner.host.root_module import without_terragrunt_cache
-from tfcoroner.model.run_record import RunRecord
+from tfcoroner.logs.terraform.progress_lines import WORDS
+from tfcoroner.model.run_record import CHANGING_COMMANDS, RunRecord
 from tfcoroner.tracking.logs import NAMES
 from tfcoroner.tracking.output import MAX_LINE_BYTES
 from tfcoroner.tracking.process_tree import is_above
@@ -19,6 +20,10 @@ TICK_SECONDS = 0.01
 """The kernel rounds a start down to this."""
 RECENT_BYTES = 2 << 20
 _PIECE_OVERHEAD_BYTES = 200
+_CHANGE_WORDS = "|".join(
+    re.escape(words) for words, (activity, _) in WORDS.items() if activity in ("create", "update", "delete")
+)
+_CHANGE_LINES = rf"(?:[^\n]*?: (?:{_CHANGE_WORDS})[^\n]*+\n)+".encode()
 _UPWARDS = re.compile(r"^(?:\.\.?(?:/|$))+")
 
 
@@ -45,6 +50,16 @@ class _Writer:
         ended = self.run.record.ended
         until = NEVER if ended is None else min(ended + RELAY_DELAY_SECONDS, self.successor_started)
         return self.started <= latest and earliest <= until
+
+    def was_overtaken(self, last_read: float, time: float) -> bool:
+        """Whether it may have been killed in an apply, and the next run began before this read."""
+        record, ended = self.run.record, self.run.record.ended
+        is_recent = ended is not None and time <= ended + RELAY_DELAY_SECONDS
+        is_first_read = self.started <= last_read <= self.successor_started < time
+        may_be_killed = (
+            record.processes[0].exit_code is None and record.context.run.command in CHANGING_COMMANDS
+        )
+        return is_recent and is_first_read and may_be_killed
 
 
 class Attribution:
@@ -92,12 +107,22 @@ class Attribution:
         if any(writer.under_terragrunt for writer in live or self._writers.values()):
             self._give_by_line(name, piece, live)
         else:
+            self._share_late_changes(name, piece, previous)
             _hand_over(_without_own_file(name, live), name, piece.data, piece.time)
 
     def recent(self, since: float) -> list[Piece]:
         """The last of the output, for a core that ended before it was seen."""
         gaps = [piece for piece in self._forgotten.values() if piece.time >= since]
         return gaps + [piece for piece in self._recent if piece.time >= since]
+
+    def _share_late_changes(self, name: str, piece: Piece, last_read: float) -> None:
+        """The first read after a retry has begun may still hold the last changes of the run before it.
+
+        The apply of a saved plan begins with such lines too, so the later run keeps them as well.
+        """
+        overtaken = [one for one in self._writers.values() if one.was_overtaken(last_read, piece.time)]
+        if overtaken and (late := re.match(_CHANGE_LINES, piece.data)):
+            _hand_over(_without_own_file(name, overtaken), name, late[0], piece.time)
 
     def _give_by_line(self, name: str, piece: Piece, live: list[_Writer]) -> None:
         *lines, rest = (self._unfinished.get(name, b"") + piece.data).split(b"\n")
