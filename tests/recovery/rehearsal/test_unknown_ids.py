@@ -9,7 +9,7 @@ import pytest
 from tests.recovery.lab.services import Services
 from tests.recovery.lab.stack import plugin_mirror
 from tests.recovery.pipeline import Pipeline
-from tests.recovery.rehearsal.module import Module
+from tests.recovery.rehearsal.module import Module, created
 from tfcoroner.errors import UserError
 from tfcoroner.recovery.rehearsal.arguments import JobCommand
 
@@ -41,20 +41,34 @@ class Vpcs(Services):
         return (200, json.dumps(reply).encode()) if reply else (404, b'{"id": "not_found"}')
 
 
+def module_with_a_vpc(stack, folder, listed):
+    cloud = stack.enter_context(Vpcs(listed))
+    threading.Thread(target=cloud.serve_forever).start()
+    stack.callback(cloud.shutdown)
+    module = Module(stack.enter_context(contextlib.closing(Pipeline(folder, mirror=plugin_mirror()))), None)
+    return module.set_up(CONFIG.replace("URL", cloud.url), is_local=True)
+
+
 @pytest.mark.parametrize(
     ("listed", "reason"),
     [([VPC], "Found, not printed"), pytest.param([], "Its ID is not known", marks=pytest.mark.full)],
 )
 def test_an_object_that_exists_is_never_said_to_be_gone(stack, tmp_path, listed, reason):
     """Its name is no ID, and its data source takes a name or a region, but not both."""
-    cloud = stack.enter_context(Vpcs(listed))
-    threading.Thread(target=cloud.serve_forever).start()
-    stack.callback(cloud.shutdown)
-    module = Module(stack.enter_context(contextlib.closing(Pipeline(tmp_path, mirror=plugin_mirror()))), None)
-    module.set_up(CONFIG.replace("URL", cloud.url), is_local=True)
+    module = module_with_a_vpc(stack, tmp_path, listed)
     module.died("digitalocean_vpc.a: Creating...\ndigitalocean_vpc.a: Creation complete after 0s\n")
     [change] = module.check()["changes"]
     assert (change["status"], change["reason"][: len(reason)]) == ("finished", reason)
+
+
+def test_what_the_state_has_is_called_saved_only_if_the_dead_run_made_it(stack, tmp_path):
+    module = module_with_a_vpc(stack, tmp_path, [VPC])
+    module.core(f"import digitalocean_vpc.a {VPC['id']}")
+    for printed, outcome in (VPC["id"], "saved"), ("another", "by_hand"), (None, "by_hand"):
+        module.died(f"Plan: 1 to add, 0 to change, 0 to destroy.\n{created('digitalocean_vpc.a', printed)}")
+        result = module.check()
+        assert result["outcomes"] == {"digitalocean_vpc.a": outcome}, printed
+        assert result["check"]["safe_to_apply"] == (outcome == "saved")
 
 
 def test_a_placeholder_that_was_left_in_is_named():

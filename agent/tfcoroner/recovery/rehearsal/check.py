@@ -67,7 +67,7 @@ def rehearse(recovery: FullRecovery, request: CheckRequest, progress: Callable[[
         }
         rounds = Rounds(core, state, searches, deleted, progress)
         plan = rounds.run()
-        outcomes = Outcomes(PlanReading(plan), rounds, recovery.until)
+        outcomes = Outcomes(PlanReading(plan), rounds, recovery)
         listed = set(map(id, recovery.changes))
         changes = outcomes.of(
             [*recovery.changes, *(one.change for one in searches if id(one.change) not in listed)]

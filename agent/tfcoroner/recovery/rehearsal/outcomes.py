@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from tfcoroner.logs.syntax.addresses import resource_type
-from tfcoroner.model.recovery import ResourceChange
+from tfcoroner.model.recovery import Recovery, ResourceChange
 from tfcoroner.model.rehearsal import CheckedChange, Outcome
 from tfcoroner.phrases import some
 from tfcoroner.recovery.rehearsal.consequences import Consequences
@@ -37,9 +37,9 @@ FOUND = "Found, not printed: it fits the configuration, but nothing proves that 
 
 
 class Outcomes:
-    def __init__(self, reading: PlanReading, rounds: Rounds, until: str | None) -> None:
-        """`until` is the time by which the unfinished changes had been cut off."""
-        self._reading, self._rounds, self._until = reading, rounds, until
+    def __init__(self, reading: PlanReading, rounds: Rounds, recovery: Recovery) -> None:
+        self._reading, self._rounds, self._until = reading, rounds, recovery.until
+        self._is_list_whole = not recovery.gaps
         self.consequences = Consequences(reading, rounds)
         self._deleting = {change.address for change in reading.plan.changes if change.deletes}
         searches = rounds.searches.values()
@@ -128,9 +128,8 @@ class Outcomes:
 
     def _of_stored(self, search: Search, planned: PlannedChange) -> _Result:
         assert search.stored
-        is_other = search.printed not in (None, search.stored.id, planned.existing.get("id"))
-        if is_other and not search.lives_only_in_state:
-            return "by_hand", "The state has another object at this address. If this one exists, delete it."
+        if not search.lives_only_in_state and (doubt := self._doubt_that_it_is_stored(search, planned)):
+            return "by_hand", doubt
         if search.stored.is_tainted:
             return "remade", "The state has it as tainted, so the next apply destroys it and makes it again."
         if planned.creates:
@@ -139,6 +138,24 @@ class Outcomes:
                 f"The state has an object at this address. {self.consequences.why_replaced(planned)}",
             )
         return _SAVED
+
+    def _doubt_that_it_is_stored(self, search: Search, planned: PlannedChange) -> str | None:
+        """A later run may have made a second object, and stored that one at the address."""
+        assert search.stored
+        if search.printed not in (None, search.stored.id, planned.existing.get("id")):
+            return "The state has another object at this address. If this one exists, delete it."
+        if search.change.id_left_out:
+            return (
+                f"The state has an object here, which may be a later run's. {ImportProblem.ID_LEFT_OUT.text}"
+            )
+        # Core prints the end of a create before it saves it, unless the create failed and is tainted.
+        is_end_seen = self._is_list_whole and search.change.doubt != "planned"
+        if is_end_seen and not (search.is_finished or search.stored.is_tainted):
+            return (
+                "The state has an object here, which the dead run did not save. Unless you imported it,"
+                " a later run made it. If a first one exists too, delete that."
+            )
+        return None
 
     def _problem(self, search: Search, planned: PlannedChange | None) -> ImportProblem:
         """Returns why it has no import, in the light of the last plan."""
