@@ -54,7 +54,8 @@ def assert_the_guard_saves(guest, hog, tries, *properties, ballast=BALLAST, miss
 
 class TestOnCgroupV2:
     @pytest.fixture(scope="class")
-    def machine(self, tmp_path_factory):
+    @classmethod
+    def machine(cls, tmp_path_factory):
         with trial_guest(tmp_path_factory.mktemp("v2")) as guest:
             yield guest
 
@@ -86,7 +87,8 @@ class TestOnCgroupV2:
 
 class TestOnCgroupV1:
     @pytest.fixture(scope="class")
-    def machine(self, tmp_path_factory):
+    @classmethod
+    def machine(cls, tmp_path_factory):
         with trial_guest(tmp_path_factory.mktemp("v1"), "systemd.unified_cgroup_hierarchy=0") as guest:
             guest.run("test -e /sys/fs/cgroup/memory/memory.limit_in_bytes")
             yield guest

@@ -26,7 +26,9 @@ def test_another_machine_lists_the_run_and_its_changes(s3):
     reader = FleetReader(Settings(**s3.settings("power-cut")))
     with another_guest(Machine(host_port=port)) as guest:
         install(guest)
-        guest.run("busybox ip address add 10.0.2.15/24 dev eth0; busybox ip link set eth0 up")
+        guest.run(
+            "modprobe virtio_net; busybox ip address add 10.0.2.15/24 dev eth0; busybox ip link set eth0 up"
+        )
         guest.write("/etc/tfcoroner/keys", s3.keys_file.read_text())
         guest.write(
             "/etc/tfcoroner/config.toml",
