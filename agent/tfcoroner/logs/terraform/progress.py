@@ -13,6 +13,7 @@ from tfcoroner.logs.syntax.addresses import ADDRESS
 from tfcoroner.logs.terraform.changes import MAX_CHANGES
 from tfcoroner.logs.terraform.commands import echoed_command
 from tfcoroner.logs.terraform.progress_lines import (
+    CHANGES,
     PROVISIONING,
     REMOTE_RUN,
     ProgressLine,
@@ -49,7 +50,6 @@ _WORKSPACE = re.compile(r'(?:Created and s|S)witched to workspace "([^"]{1,200})
 _TOTAL = re.compile(r"(\d{1,9}) to ([a-z]{1,10})")
 _AT_WORK = ("plan", "apply", "destroy", "refresh", "import", "init", "test", "taint", "untaint")
 _READS_THE_STATE = {"list", "show", "pull"}
-_CHANGES = ("create", "update", "delete")
 _DATA_SOURCE = re.compile(r"(?:^|\.)data\.")
 _VERSION = re.compile(
     r"(?P<tool>Terraform|OpenTofu) v?(?P<version>\d{1,4}\.\d{1,4}\.\d{1,4}(?:-[\w.]{1,30})?)$"
@@ -211,7 +211,7 @@ class ProgressReader:
     def _begin(self, step: ProgressLine, quote: Callable[[str, int], Evidence], number: int) -> None:
         """Only the first line of a stage, or a create that is begun again, can begin the next run."""
         lane = self._lane
-        if step.activity in _CHANGES:
+        if step.activity in CHANGES:
             begun = self._facts.progress.in_flight.get(step.address) if step.activity == "create" else None
             if begun and begun.action == "create" and number > (begun.evidence.line or 0) + 1:
                 lane.next_run()
@@ -223,7 +223,7 @@ class ProgressReader:
         ):
             return
         evidence = quote(step.heading, number)
-        lane.enter("change" if step.activity in _CHANGES else "refresh", evidence)
+        lane.enter("change" if step.activity in CHANGES else "refresh", evidence)
         self.working(evidence)
 
     def _plan(self, text: str) -> bool:

@@ -14,6 +14,7 @@ from tfcoroner.logs.syntax.addresses import ADDRESS
 
 Activity = Literal["create", "update", "delete", "read", "import", "open", "refresh"]
 Phase = Literal["begun", "still", "done"]
+CHANGES: tuple[Activity, ...] = ("create", "update", "delete")
 
 WORDS: dict[str, tuple[Activity, Phase]] = {
     "Creating...": ("create", "begun"),

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from tfcoroner.host.root_module import without_terragrunt_cache
-from tfcoroner.logs.terraform.progress_lines import WORDS
+from tfcoroner.logs.terraform.progress_lines import CHANGES, WORDS
 from tfcoroner.model.run_record import CHANGING_COMMANDS, RunRecord
 from tfcoroner.tracking.logs import NAMES
 from tfcoroner.tracking.output import MAX_LINE_BYTES
@@ -20,9 +20,7 @@ TICK_SECONDS = 0.01
 """The kernel rounds a start down to this."""
 RECENT_BYTES = 2 << 20
 _PIECE_OVERHEAD_BYTES = 200
-_CHANGE_WORDS = "|".join(
-    re.escape(words) for words, (activity, _) in WORDS.items() if activity in ("create", "update", "delete")
-)
+_CHANGE_WORDS = "|".join(re.escape(words) for words, (activity, _) in WORDS.items() if activity in CHANGES)
 _CHANGE_LINES = rf"(?:[^\n]*?: (?:{_CHANGE_WORDS})[^\n]*+\n)+".encode()
 _UPWARDS = re.compile(r"^(?:\.\.?(?:/|$))+")
 
