@@ -28,4 +28,4 @@ def test_the_code_that_only_its_start_needed_is_given_back(tmp_path):
     """Most of OpenSSL's code runs once. How many pages one fault maps differs between machines."""
     keep_all = "from tfcoroner.daemon import supervision; supervision._unchanged_file_mappings = list"
     when_all_is_kept = resident_kib_of_openssl(tmp_path / "control", keep_all)
-    assert resident_kib_of_openssl(tmp_path / "usual") < 0.75 * when_all_is_kept
+    assert resident_kib_of_openssl(tmp_path / "usual") < when_all_is_kept / 2
