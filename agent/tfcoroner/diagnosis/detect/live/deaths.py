@@ -76,7 +76,7 @@ def from_logs(run: RunEvidence) -> Detection | None:
     kinds = {one.provider for one in providers if victim.provider in (None, one.provider.name)}
     # A provider that could not start is not among those that were seen to.
     if process or (len(kinds) == 1 and (victim.provider or not isinstance(found.fate, FailedToStart))):
-        _name_provider(victim, process.provider if process else kinds.pop())
+        _name_provider(victim, process.provider if process else kinds.pop(), run)
     found = replace(found, victim=victim, process=process)
     if isinstance(found.fate, Killed):
         found.fate = _killed(run, found)
@@ -124,14 +124,15 @@ def _victim_of(run: RunEvidence, death: ProcessDeath) -> Victim:
         exit_code=process.exit_code,
         peak_rss_bytes=max(process.peak_rss, measured) or None,
     )
-    _name_provider(victim, process.provider)
-    if process.role == "provider" and victim.provider is None and (named := run.by_logs_alone.victim):
-        # It was too brief for its path to be read.
-        _name_provider(victim, ProviderId(named.provider, named.provider_version, named.provider_address))
+    if process.role == "provider":
+        _name_provider(victim, process.provider, run)
     return victim
 
 
-def _name_provider(victim: Victim, provider: ProviderId) -> None:
+def _name_provider(victim: Victim, provider: ProviderId, run: RunEvidence) -> None:
+    """The logs name one that was too brief for its path to be read."""
+    if provider.name is None and (named := run.by_logs_alone.victim):
+        provider = ProviderId(named.provider, named.provider_version, named.provider_address)
     victim.provider, victim.provider_version = provider.name, provider.version
     victim.provider_address = provider.address
 
