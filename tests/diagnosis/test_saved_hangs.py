@@ -98,3 +98,9 @@ def test_a_job_that_was_stopped_says_what_it_was_waiting_for():
     cancelled = diagnose(BUSY + "Error: The operation was canceled.\n")
     assert all("It had spent 59m50s on kiln_pot.a." in verdict.summary for verdict in (late, cancelled))
     assert ["it hung" in verdict.advice[0] for verdict in (late, cancelled)] == [True, False]
+
+
+@pytest.mark.parametrize("asking", ["error asking for approval", "Error asking for confirmation"])
+@pytest.mark.parametrize(("answer", "cause"), [("interrupted", "interrupted"), ("EOF", "environment_error")])
+def test_a_prompt_that_takes_the_signal_is_an_interrupt_without_cores_notice(asking, answer, cause):
+    assert diagnose(f"  Enter a value: \n\nError: {asking}: {answer}\n").cause == cause

@@ -144,8 +144,9 @@ def test_a_cancelled_stall_is_an_incident_with_its_stacks_in_every_report(daemon
     assert b"runtime.gopark" not in bundle["report.html"]
 
 
-def test_a_plan_cancelled_at_a_prompt_is_an_incident_though_it_left_nothing(daemon, tmp_path):
-    with hang("variable") as case, hanging(daemon, tmp_path, case) as core:
+def test_a_run_cancelled_at_a_prompt_is_an_incident_though_it_left_nothing(daemon, tmp_path):
+    """A variable's prompt would not do: there, core's output need not tell SIGINT from the end of input."""
+    with hang("approval") as case, hanging(daemon, tmp_path, case) as core:
         until_told(daemon, core, case)
         incident = incident_after(daemon, core, signal.SIGINT)
     assert incident["cause"] == "interrupted"

@@ -111,6 +111,9 @@ def read(heading: Heading, text: str) -> Meaning:
         return _about_the_state(meaning, text)
     if heading.cause == "config_error":
         return first_that_fits(_CONFIGURATION, text) or meaning
+    # A prompt listens for SIGINT itself. If it hears first, core ends without its notice of the interrupt.
+    if heading.kind == "no_input" and text.rstrip(".").endswith(": interrupted"):
+        return Meaning("interrupted")
     ends_in_an_error = heading.cause == "environment_error" and heading.template.endswith(f": {VALUE}")
     if heading.kind in _CARRIERS or ends_in_an_error or meaning == Meaning("unknown"):
         return _carried(meaning, text)
