@@ -1,12 +1,11 @@
 """What `tfcoroner ps`, the API and the pages say of the runs that are still going."""
 
-import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tfcoroner.model.incident import rfc3339
+from tfcoroner.model.incident import wall_time
 from tfcoroner.model.live_run import LiveMemory, LiveSummary, Underway
 from tfcoroner.recording.access import JobIdentity
 from tfcoroner.redaction.redactor import Redactor
@@ -43,7 +42,7 @@ def redacted(seen: Iterable[LiveRunView]) -> list[LiveSummary]:
 
 
 def _summary(run: LiveRun) -> LiveSummary:
-    about, first, offset = run.record.context.run, run.record.processes[0], time.time() - time.monotonic()
+    about, first = run.record.context.run, run.record.processes[0]
     stall, fullness, in_flight = run.observed.stall, run.fullness, run.changes.in_flight
     memory = LiveMemory(
         run_bytes=sum(process.unreclaimable for process in run.alive.values()),
@@ -59,19 +58,19 @@ def _summary(run: LiveRun) -> LiveSummary:
         directory=about.directory,
         workspace=about.workspace,
         ci=about.ci,
-        started=rfc3339(first.started + offset),
+        started=wall_time(first.started),
         memory=memory if fullness.used_bytes else None,
         in_flight=[
             Underway(
                 address=one.address,
                 action=one.activity,
-                started=rfc3339(one.time + offset) if one.time else None,
+                started=wall_time(one.time) if one.time else None,
             )
             for one in in_flight[:MAX_IN_FLIGHT]
         ],
         in_flight_count=len(in_flight),
         stalled=stall is not None,
-        stalled_since=rfc3339(stall.since + offset) if stall else None,
+        stalled_since=wall_time(stall.since) if stall else None,
         output_seen=stall.saw_output if stall else run.sees_output,
         waiting=stall.waiting if stall else [],
     )

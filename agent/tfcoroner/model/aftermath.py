@@ -20,6 +20,8 @@ class Aftermath(Struct, kw_only=True):
     place: Workplace = field(default_factory=Workplace)
     operation: str | None = None
     """Core's command, such as `apply`."""
+    began: str | None = None
+    """When the run started, if it was watched."""
     end: End = "unseen"
     changed_nothing: bool = False
     """Whether the evidence proves that the run changed neither a resource nor the state."""
@@ -65,6 +67,6 @@ class Aftermath(Struct, kw_only=True):
 
     @property
     def needs_mending(self) -> bool:
-        """Whether something is known to be left. A taint does not count, since the next apply mends it."""
+        """Whether something is known to be left. A taint, which any failure can leave, does not count."""
         may_lack_changes = bool(self.changes or self.unlisted or self.gaps or self.unsaved_state)
         return may_lack_changes or self.lock_may_be_held or self.left_test_objects or self.goes_on_remotely

@@ -1,5 +1,6 @@
 """A verdict on a live run, with where and when it happened. Field names are public and never change."""
 
+import time
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -151,6 +152,11 @@ class RedactedIncident(Incident, kw_only=True):
 
 def rfc3339(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def wall_time(monotonic: float) -> str:
+    """Returns a reading of this boot's monotonic clock as a date and time."""
+    return rfc3339(monotonic + time.time() - time.monotonic())
 
 
 def incident_id(timestamp: float, run_key: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from tfcoroner.host.containers import container_id, is_in_a_pod
-from tfcoroner.model.incident import CiJob, Incident, rfc3339
+from tfcoroner.model.incident import CiJob, Incident, wall_time
 from tfcoroner.model.need import CORE
 from tfcoroner.model.past_run import MAX_RECORD_BYTES, Outcome, PastRun, Runner
 from tfcoroner.model.run_record import RunRecord
@@ -76,7 +76,7 @@ def past_run(record: RunRecord, end: End, redactor: Redactor) -> PastRun:
     parts = {name: min(peak, part.unreclaimable + part.file_pages) for name, part in need.parts.items()}
     draft = PastRun(
         id=record.key,
-        time=rfc3339(ended + time.time() - time.monotonic()),
+        time=wall_time(ended),
         host=socket.gethostname(),
         project=ci.project,
         directory=run.directory,

@@ -3,13 +3,12 @@
 import os
 import pwd
 import socket
-import time
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from tfcoroner.host import procfs
-from tfcoroner.model.incident import rfc3339
+from tfcoroner.model.incident import wall_time
 from tfcoroner.model.next_run import LockHolder, Rivals
 from tfcoroner.model.programs import PROVIDER_COMM, role_by_comm
 from tfcoroner.model.run_record import RunRecord
@@ -41,13 +40,13 @@ def described_by_its_lock(record: RunRecord) -> LockHolder | None:
     """
     if not record.providers:
         return None
-    run, offset = record.context.run, time.time() - time.monotonic()
+    run = record.context.run
     earliest, latest = _when_it_locked(record)
     return LockHolder(
         user=None if run.container or run.uid is None else _user_name(run.uid),
         hosts=list(filter(None, [socket.gethostname(), run.pod, run.container and run.container[:12]])),
-        earliest=rfc3339(earliest + offset),
-        latest=rfc3339(latest + offset),
+        earliest=wall_time(earliest),
+        latest=wall_time(latest),
         rivals="unknown_states",
     )
 

@@ -32,6 +32,7 @@ def lost_aftermath(record: LiveRecord, seen: SeenChanges) -> Aftermath:
             account=Account(),
             command=command,
             place=record.place,
+            began=record.run.started,
             end="died",
             lock=lock if record.locks else "free",
             seen=seen,

@@ -9,6 +9,7 @@ from tfcoroner.logs.account import Account
 from tfcoroner.logs.syntax.addresses import resource_type
 from tfcoroner.logs.terraform.changes import NOT_FOLLOWED
 from tfcoroner.model.aftermath import Aftermath, End, LockState
+from tfcoroner.model.incident import wall_time
 from tfcoroner.model.recovery import SeenChanges, Workplace
 from tfcoroner.model.run_record import CANCEL_SIGNALS, RunRecord, Snapshot
 from tfcoroner.recovery.aftermath import aftermath
@@ -68,6 +69,7 @@ def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:
         account=account,
         command=command,
         place=place,
+        began=wall_time(record.processes[0].started) if is_seen else None,
         end=end,
         lock=_lock(snapshot, account, command, place.backend, end),
         seen=seen,

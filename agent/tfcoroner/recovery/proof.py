@@ -25,6 +25,7 @@ class RunProof(Struct, kw_only=True):
     account: Account
     command: CommandLine
     place: Workplace
+    began: str | None = None
     end: End
     lock: LockState
     """What became of the lock, unless core said that it could not release it."""

@@ -117,8 +117,12 @@ def _lock(left: Aftermath) -> Iterator[Step]:
         condition = "" if left.lock == "held" else " If it runs, no lock is held."
         text = f"Get the lock's ID, which this prints as it fails.{condition}"
         yield Step(text=text, program="core", arguments=["plan", *_flags_of_a_probe(left.place)])
-        text = "Release the lock, if its Who and Created show that it is this run's."
-        yield unlock(f"{text} {_BEFORE_UNLOCKING.get(backend or '', '')}".rstrip(), None)
+        sentences = [
+            "Release the lock, if its Who and Created show that it is this run's.",
+            left.began and f"This run began at {left.began[:19].replace('T', ' ')} UTC.",
+            _BEFORE_UNLOCKING.get(backend or ""),
+        ]
+        yield unlock(" ".join(filter(None, sentences)), None)
 
 
 def _flags_of_a_probe(place: Workplace) -> list[str]:
