@@ -28,7 +28,9 @@ _ACTIONS: dict[str, tuple[Action, ...]] = {
 
 def aftermath(run: RunProof) -> Aftermath:
     account, command, seen = run.account, run.command, run.seen
-    left = Aftermath(place=run.place, operation=command.operation, end=run.end, until=seen.until)
+    left = Aftermath(
+        place=run.place, operation=command.operation, began=run.began, end=run.end, until=seen.until
+    )
     is_orderly = run.end == "orderly"
     if "remote" in account.remarks and not is_orderly:
         return replace(left, goes_on_remotely=True)
@@ -111,6 +113,9 @@ def _add_failed_calls(left: Aftermath, run: RunProof) -> list[ResourceChange]:
         left.gaps = list(seen.gaps)
     elif run.was_interrupted:
         changes += [one for one in _begun_before_the_interrupt(unanswered, account) if _may_exist(one)]
+    elif run.end == "orderly" and all(one.address or one.speaker == "core" for one in account.problems):
+        # Core ends each call with a line or an error. Here that was missed, so it may have been any.
+        changes += filter(_may_exist, unanswered)
 
     # Without progress lines or a plan, nothing shows whether a call was a create.
     in_doubt = [] if seen.saw_progress or run.hides_progress or left.changed_nothing else sorted(no_reply)

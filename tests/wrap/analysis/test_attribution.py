@@ -94,8 +94,10 @@ def test_runs_in_a_row_are_told_apart_by_time_though_polling_sees_an_end_late():
     assert not any(one.output.is_mixed for one in runs)
 
 
-def test_a_killed_applys_last_changes_reach_it_though_they_are_read_after_its_retry_began():
+@pytest.mark.parametrize("status", [None, 9, 1 << 8], ids=["polled", "killed", "failed"])
+def test_an_applys_last_changes_reach_it_though_they_are_read_after_its_retry_began(status):
     runs = [run(10, 1.0, 2.0, last_alive=2.0), run(11, 2.01)]
+    runs[0].record.processes[0].status = status
     runs[0].record.context.run.command = "apply"
     early, late = "a.b: Creating...\n", "a.b: Creation complete after 0s [id=1]\na.c: Creating...\n"
     retry = "a.d: Refreshing state... [id=2]\n", "a.b: Creating...\n"

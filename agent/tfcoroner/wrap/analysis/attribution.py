@@ -50,14 +50,12 @@ class _Writer:
         return self.started <= latest and earliest <= until
 
     def was_overtaken(self, last_read: float, time: float) -> bool:
-        """Whether it may have been killed in an apply, and the next run began before this read."""
+        """Whether it may be an apply that did not succeed, and the next run began before this read."""
         record, ended = self.run.record, self.run.record.ended
         is_recent = ended is not None and time <= ended + RELAY_DELAY_SECONDS
         is_first_read = self.started <= last_read <= self.successor_started < time
-        may_be_killed = (
-            record.processes[0].exit_code is None and record.context.run.command in CHANGING_COMMANDS
-        )
-        return is_recent and is_first_read and may_be_killed
+        may_have_failed = not record.succeeded and record.context.run.command in CHANGING_COMMANDS
+        return is_recent and is_first_read and may_have_failed
 
 
 class Attribution:
