@@ -8,6 +8,7 @@ import yaml
 
 from tests.ci_systems.runner import PROJECT, recipe
 from tests.support import toolchain
+from tests.wrap.cancels import INTERRUPTED
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 ACT = "-P ubuntu-latest=-self-hosted --no-cache-server --container-daemon-socket - --action-offline-mode"
@@ -63,7 +64,7 @@ def test_the_action_guards_against_a_cancel_by_default(runner, tmp_path):
     action = {"uses": "OWNER/tfcoroner/packaging/github-action@REF", "with": {"run": script}}
     look = {"if": "always()", "run": "terraform state list | sed 's/^/saved /'; ls -A | sed 's/^/left /'"}
     status, log = workflow(runner, [INSTALLED, action, look], local_action(tmp_path))
-    assert (status, log.count("Interrupt received"), "saved random_uuid.done" in log) == (1, 1, True), log
+    assert (status, log.count(INTERRUPTED), "saved random_uuid.done" in log) == (1, 1, True), log
     assert ("left log" in log, "lock.info" in log, "went 2" in log) == (True, False, False), log
 
 

@@ -15,6 +15,8 @@ resource "terraform_data" "slow" {
 """
 # Its provider is in a call when the provisioner shows that all else is done.
 WITH_A_CALL_IN_FLIGHT = ONE_DONE_AND_ONE_SLOW + 'resource "time_sleep" "call" { create_duration = "600s" }\n'
+INTERRUPTED = "Please wait for"
+"""Core's second line on an interrupt. A verdict quotes its first."""
 
 _TO_THE_STEP = (os.kill, signal.SIGINT, 7.5), (os.kill, signal.SIGTERM, 2.5), (os.kill, signal.SIGKILL, 60)
 SYSTEMS = {

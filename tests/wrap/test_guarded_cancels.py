@@ -4,16 +4,18 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
+from datetime import datetime
 
 import pytest
 
 from tests.support import toolchain
 from tests.support.daemon import TFCORONER, freeze, provider_in_call, wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
-from tests.wrap.cancels import SYSTEMS, WITH_A_CALL_IN_FLIGHT, cancel_as, saved
+from tests.wrap.cancels import INTERRUPTED, SYSTEMS, WITH_A_CALL_IN_FLIGHT, cancel_as, saved
 from tests.wrap.jobs import follows_a_run, has_taken_its_signals, patched, terragrunt_apply
 from tfcoroner.recovery.from_watching import RUN_KILLED
 
@@ -98,8 +100,27 @@ def test_the_state_is_saved_and_the_lock_is_freed(start, backend, system, tool, 
     cancel_as(system, job)
     output = job.stdout.read()
     assert (job.returncode, backend.lock, "done" in saved(backend)) == (-first_signal, None, True), output
-    assert (output.count("Interrupt received"), output.count("was sent one SIGINT")) == (1, 1), output
+    assert (output.count(INTERRUPTED), output.count("was sent one SIGINT")) == (1, 1), output
     assert ("Plugin did not respond" in output, list(tmp_path.rglob("went-on"))) == (False, []), output
+
+
+def test_a_cancel_that_taints_a_resource_says_so(start, tmp_path):
+    job = start("in a script through tee", "--guard")
+    job.send_signal(signal.SIGINT)
+    output = " ".join(job.stdout.read().split())
+    assert "The state has terraform_data.slow as tainted" in output
+    incident, changes = incident_and_changes(tmp_path)
+    assert (incident["cause"], incident["recovery"]["retry"], changes) == ("interrupted", "unsafe", {})
+
+
+def test_the_lock_step_gives_the_time_to_compare_with(start, backend, tmp_path):
+    job = start("directly")
+    kill_core(job)
+    output = " ".join(job.stdout.read().split())
+    began = datetime.fromisoformat(re.search(r"This run began at (.{19}) UTC\.", output)[1] + "Z")
+    incident, _ = incident_and_changes(tmp_path)
+    created = datetime.fromisoformat(json.loads(backend.lock)["Created"])
+    assert began <= created <= datetime.fromisoformat(incident["time"])
 
 
 def test_a_provider_that_will_not_stop_is_ended_before_the_sigkill(start, backend, tmp_path):

@@ -11,7 +11,13 @@ from tests.support import buildbot, toolchain
 from tests.support.backend import remote_backend
 from tests.support.daemon import freeze, provider_in_call, wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
-from tests.wrap.cancels import ONE_DONE_AND_ONE_SLOW, WITH_A_CALL_IN_FLIGHT, saved, stand_in_for_core
+from tests.wrap.cancels import (
+    INTERRUPTED,
+    ONE_DONE_AND_ONE_SLOW,
+    WITH_A_CALL_IN_FLIGHT,
+    saved,
+    stand_in_for_core,
+)
 from tests.wrap.jobs import follows_a_run, patched, terragrunt_apply
 from tfcoroner.cli.run import command as run_command
 
@@ -53,12 +59,12 @@ def test_the_state_is_saved_and_the_lock_is_freed(due_when_told, backend, tool, 
     (tmp_path / "due").touch()
     output = job.communicate()[0]
     assert (job.returncode, backend.lock, "done" in saved(backend)) == (status, None, True)
-    assert (output.count(SENT), output.count("Interrupt received"), "Two interrupts" in output) == (
+    assert (output.count(SENT), output.count(INTERRUPTED), "Two interrupts" in output) == (
         1,
         1,
         False,
     )
-    assert "Incident" not in output
+    assert "The state has terraform_data.slow as tainted" in " ".join(output.split())
 
 
 @pytest.mark.parametrize("is_killed", [False, pytest.param(True, marks=pytest.mark.full)])

@@ -1,4 +1,4 @@
-"""The job was cancelled or timed out. That is an incident if it left something to mend, or ended a stall."""
+"""The job was cancelled or timed out. That is an incident if it did damage, or ended a stall."""
 
 from tfcoroner.diagnosis.cause import Cause
 from tfcoroner.diagnosis.detect.detection import Detection
@@ -28,7 +28,8 @@ class InterruptedCause(Cause[Interrupted]):
     opens_incidents = True
 
     def is_an_incident(self, fate: Interrupted, found: Detection) -> bool:
-        return found.aftermath.needs_mending or bool(found.last_look and found.last_look.stall)
+        left = found.aftermath
+        return left.needs_mending or bool(left.tainted or (found.last_look and found.last_look.stall))
 
     def summary(self, fate: Interrupted, found: Detection) -> str:
         by = f" by {signal_name(found.signal.number)}{sent_by(found)}" if found.signal else ""
