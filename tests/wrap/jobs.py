@@ -123,10 +123,10 @@ class Job:
         self.process.stdin.write(b"\n")
 
     def kill_provider(self):
-        self._provider_in_call().kill()
+        self.provider_in_call().kill()
 
     def kill_core(self):
-        self._provider_in_call().parent().kill()
+        self.provider_in_call().parent().kill()
 
     def wait(self):
         status = self.process.wait(120)
@@ -150,7 +150,7 @@ class Job:
         for text in log, re.split(start_of_verdict, log, maxsplit=1)[0]:
             assert_no_contradiction(incident, text, *other_texts)
 
-    def _provider_in_call(self):
+    def provider_in_call(self):
         """For an apply of SLOW_CALL. Before the call, the provider that plans may still be there."""
         self.answer("yes")
         wait_for(lambda: b"Creating..." in self._output[self.process.stdout])

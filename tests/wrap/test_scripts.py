@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.support import toolchain
+from tests.support.daemon import provider_of
 from tests.support.users import hand_over
 from tests.support.workspace import (
     ADDRESS_LIMIT,
@@ -106,6 +107,21 @@ def test_a_core_that_was_never_seen_is_inferred_from_its_trace(job):
     )
     assert b"planted-value" not in b"".join(job.bundle.values())
     assert b"goroutine" in job.bundle["logs/stderr.log"]
+
+
+@both_ways
+def test_a_script_that_succeeds_at_once_after_cores_kill_hides_no_orphan(job):
+    idle = 'resource "null_resource" "later" { depends_on = [time_sleep.wait] }\n'
+    job.workspace(SLOW_CALL % 600 + idle)
+    job.start_script('"$0" apply; true')
+    provider = job.provider_in_call()
+    orphan = provider_of(job.process, "null")
+    provider.parent().kill()
+    assert job.wait().returncode == 0
+    incident = job.incident()
+    [step] = [one for one in incident["recovery"]["steps"] if one["program"] == "kill"]
+    assert str(orphan.pid) in step["arguments"]
+    assert "stopped from outside" not in " ".join(incident["advice"])
 
 
 @pytest.mark.parametrize(

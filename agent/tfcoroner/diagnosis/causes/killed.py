@@ -83,10 +83,9 @@ class KilledCause(Cause[Killed]):
         victim = found.victim or Victim()
         if own := OWN_SIGNALS.get(victim.signal):
             return in_order(own, found)
-        # Whatever stops a whole job does not pick out one provider.
-        suspects = (
-            [SENT_BY_A_PROGRAM] if victim.role == "provider" else [STOPPED_FROM_OUTSIDE, SENT_BY_A_PROGRAM]
-        )
+        # Whatever stops a whole job does not pick out one process.
+        was_picked_out = victim.role == "provider" or (found.job_succeeded and not fate.cancel)
+        suspects = [SENT_BY_A_PROGRAM] if was_picked_out else [STOPPED_FROM_OUTSIDE, SENT_BY_A_PROGRAM]
         if fate.oom_alibi is None:
             suspects.insert(1 if fate.cancel else 0, memory_ran_out(found))
         return in_order(suspects, found)

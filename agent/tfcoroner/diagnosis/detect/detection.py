@@ -97,6 +97,8 @@ class Detection(Struct, kw_only=True):
     signal_source: str = EBPF
     script_status: int | None = None
     """The exit status of the script around core, where only that shows the death."""
+    job_succeeded: bool = False
+    """Whether the command that `run` started went on past the run, and ended well."""
     memory: MemoryUse | None = None
     last_look: LastLook | None = None
     past_runs: PastRunsSummary | None = None

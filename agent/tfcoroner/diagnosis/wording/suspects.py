@@ -20,11 +20,11 @@ class Suspect(NamedTuple):
 
 STOPPED_FROM_OUTSIDE = Suspect(
     "the job was stopped from outside, by a time limit, a cancel or a runner that shut down.",
-    "Raise the limit, or run it again on a runner that stays up.",
+    "Raise the limit, or use a runner that stays up.",
     "compare the time of death with the job's time limit and the runner's own log.",
 )
 SENT_BY_A_PROGRAM = Suspect(
-    "another program on the runner sent the signal, such as a clean-up script or a security agent.",
+    "another program on the runner sent the signal, such as `timeout`, a clean-up or a security agent.",
     "Make that program spare the job's processes.",
     "run `tfcoroner watch` on the runner's host, which names the sender.",
 )

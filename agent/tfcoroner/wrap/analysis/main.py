@@ -256,10 +256,15 @@ class Analysis:
             if (core := run.record.processes[0]).pid == command and core.status != ending.status:
                 core.status, core.status_source = ending.status, RUN
         deadline = time.monotonic() + SETTLE_SECONDS
-        while ending.status and tracker.unsettled() and time.monotonic() < deadline:
+        while self._has_more_to_learn(ending) and time.monotonic() < deadline:
             self._watcher.step(0.1)
         tracker.finalise_troubled(time.monotonic())
         return stand_in
+
+    def _has_more_to_learn(self, ending: CommandEnd) -> bool:
+        """A command that succeeded waits only to see whether a core inside it has left orphans."""
+        unsettled = (self._tracker.runs[key] for key in self._tracker.unsettled())
+        return any(ending.status or (run.record.ended is not None and run.alive) for run in unsettled)
 
     def _stand_in_for_core(self, *, is_core: bool) -> LiveRun:
         """Core can die before it is seen. The command's own output and status may still tell of it."""

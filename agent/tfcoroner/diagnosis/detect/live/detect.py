@@ -49,6 +49,7 @@ def detect(snapshot: Snapshot, logs: Sequence[ScannedLog]) -> Detection:
     if found.signal and found.signal is snapshot.wrappers_signal:
         found.signal_source = RUN
     found.tool, found.version, found.context = run.tool, run.version, run.record.context
+    found.job_succeeded = snapshot.script_end is not None and snapshot.script_end.status == 0
     if isinstance(found.fate, Death | Interrupted):
         found.in_flight = calls_in_flight(run, found.victim, found.process)
         found.oom_kills = _oom_kills(run, found)
