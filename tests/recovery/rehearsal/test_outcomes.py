@@ -61,6 +61,17 @@ def test_each_change_gets_its_outcome_and_the_file_plans(module, tool):
     assert counts.format(**check["plan"]) in module.core("plan -no-color")
 
 
+def test_a_gap_in_the_list_has_a_step_before_the_apply(module):
+    module.set_up(KEPT + 'resource "null_resource" "listed" {}\n')
+    module.died(created("null_resource.listed"))
+    result = module.check()
+    look, apply, tidy_up = (step["text"] for step in result["steps"])
+    assert not result["check"]["safe_to_apply"]
+    assert look.startswith("The plan also creates random_uuid.kept, which the list does not name.")
+    assert apply.startswith("If you accept each warning above, apply")
+    assert tidy_up == "Delete recovered.tf."
+
+
 @full
 def test_a_whole_recovery_is_safe_and_keeps_what_was_made(module):
     key = r'"a ${b} \" %{c} ## é"'.replace("${", "$${").replace("%{", "%%{")

@@ -31,6 +31,12 @@ class RehearsalFindings(Struct, kw_only=True):
         return list(dict.fromkeys(change.address for change in self.changes if change.outcome == "by_hand"))
 
     @property
+    def unlisted_creates(self) -> list[str]:
+        """What the plan creates that the dead run's list does not name."""
+        creates = (change.address for change in self.plan.changes if change.creates)
+        return list(dict.fromkeys(address for address in creates if address not in self.searches))
+
+    @property
     def stale(self) -> list[Search]:
         return [search for search in self.searches.values() if search.attempt and search.is_stale]
 
@@ -95,7 +101,12 @@ def _unintended_destroys(findings: RehearsalFindings) -> Iterator[str]:
 
 
 def steps(
-    findings: RehearsalFindings, job: JobCommand, environ: Mapping[str, str], file: str | None
+    findings: RehearsalFindings,
+    job: JobCommand,
+    environ: Mapping[str, str],
+    file: str | None,
+    *,
+    is_safe: bool,
 ) -> Iterator[Step]:
     """`file` is where the imports are written."""
 
@@ -108,6 +119,9 @@ def steps(
     )
     if (has_blocks or findings.by_hand) and not file:
         yield Step(text=f"Run this again with `--imports {name}`, to write the imports into the root module.")
+    left_out = {change.address for change in findings.recovery.changes if change.id_left_out}
+    if lack_ids := [address for address in findings.by_hand if address in left_out]:
+        yield Step(text=f"Check again with `--log JOB_LOG`. The job's log has the ID of {some(lack_ids)}.")
     if findings.by_hand:
         how = (
             f"put its ID into {name}, uncomment its block"
@@ -121,6 +135,11 @@ def steps(
         yield Step(
             text="Go on only if you can lose what the plan destroys. To keep an object, do what its reason"
             " says, and check again."
+        )
+    if findings.recovery.gaps and (unlisted := findings.unlisted_creates):
+        yield Step(
+            text=f"The plan also creates {some(unlisted)}, which the list does not name. Make sure that the"
+            f" dead run made none of those. To import one, add its block to {name}, and check again."
         )
     if findings.found:
         yield Step(text=f"Make sure that the dead run made each object that {name} marks as UNCONFIRMED.")
@@ -139,14 +158,15 @@ def steps(
     # The rehearsed plan had the flags of this variable, and an apply does not read it.
     flags = [*flags_in({"TF_CLI_ARGS_plan": environ.get("TF_CLI_ARGS_plan", "")}), *job.flags]
     words = list(dict.fromkeys(map(_flag, sorted(flags, key=lambda flag: flag_name(flag) == "var"))))
-    text = f"Apply{when}. Read the plan that it shows, since the cloud may have changed meanwhile."
+    apply = "Apply" if is_safe else "If you accept each warning above, apply"
+    text = f"{apply}{when}. Read the plan that it shows, since the cloud may have changed meanwhile."
     text += f" {JOB_FLAGS} stands for your -var flags." * (JOB_FLAGS in words)
     yield Step(text=text, command=core("apply", *words))
     if twice := findings.made_twice:
         yield Step(text=f"If there are now two of {some(twice)}, delete the first once nothing uses it.")
     if findings.outcomes.lost_secrets:
         yield Step(text="Rotate each lost secret, in the places that its reason names.")
-    if has_blocks:
+    if has_blocks or file:
         yield Step(text=f"Delete {name}.")
 
 

@@ -95,7 +95,7 @@ def rehearse(recovery: FullRecovery, request: CheckRequest, progress: Callable[[
         ),
         steps=[
             *(recovery.steps[:1] if recovery.may_be_alive else ()),
-            *advice.steps(findings, job, os.environ, request.file),
+            *advice.steps(findings, job, os.environ, request.file, is_safe=not warnings),
         ],
         blocks=list(_blocks(rounds.searches, changes)),
         has_import_blocks=has_import_blocks,
