@@ -91,7 +91,7 @@ def store(folder, *deaths):
             opened.put(made, files, job=made.id)
 
 
-def test_the_steps_come_in_order(recover):
+def test_the_steps_come_in_order(recover, tmp_path):
     printed = json.loads(recover("--json", log=KILLED).stdout)
     assert (printed["retry"], printed["counts"]) == ("unsafe", {"finished": 2, "unfinished": 1})
     assert "If the job used `tofu`" in printed["steps"][0]["text"]
@@ -99,7 +99,7 @@ def test_the_steps_come_in_order(recover):
         None,
         "terraform plan -refresh-only",
         "terraform force-unlock LOCK_ID",
-        "tfcoroner recover --check --imports recovered.tf --log job.log -- terraform",
+        f"tfcoroner recover --check --imports recovered.tf --log {tmp_path}/job.log -- terraform",
         "terraform apply JOB_FLAGS",
     ]
 

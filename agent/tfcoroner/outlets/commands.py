@@ -40,8 +40,8 @@ class RecoverySource(NamedTuple):
     ) -> "RecoverySource":
         """For someone who runs the commands as they ran this one."""
         words = ["--remote"] if remote else []
-        words += ["--config", str(config)] if config else []
-        words += ["--state-dir", state_dir] if state_dir else []
+        words += ["--config", str(config.absolute())] if config else []
+        words += ["--state-dir", str(Path(state_dir).absolute())] if state_dir else []
         return cls([*words, incident_id], needs_sudo=os.geteuid() == 0 and "SUDO_USER" in os.environ)
 
     @classmethod

@@ -209,8 +209,12 @@ def _missing(reader: _Reader, newest: str | None) -> list[Missing]:
 
 
 def log_source(paths: Sequence[str]) -> list[str]:
-    """The arguments with which `tfcoroner recover` reads the same input. A pipe cannot be read twice."""
-    return ["--log", *(path if Path(path).is_file() or Path(path).is_dir() else "JOB_LOG" for path in paths)]
+    """The arguments with which `tfcoroner recover` reads the same input. A pipe cannot be read twice.
+
+    The paths are absolute, because an earlier step may send the reader to another folder.
+    """
+    files = (Path(path).absolute() for path in paths)
+    return ["--log", *(str(file) if file.is_file() or file.is_dir() else "JOB_LOG" for file in files)]
 
 
 def listed(names: Sequence[str]) -> str:
