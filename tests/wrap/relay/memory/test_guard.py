@@ -15,7 +15,7 @@ import pytest
 from tests.support import toolchain
 from tests.support.backend import remote_backend
 from tests.support.cgroup_stand_in import MIB, CgroupStandIn
-from tests.support.daemon import Daemon, provider_of, unpack, wait_for
+from tests.support.daemon import Daemon, provider_of, unpack, wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
 from tests.wrap.jobs import patched
 
@@ -35,7 +35,7 @@ class GuardedApply:
 
     def __init__(self, folder, wrapper, backend, cleanup):
         self.folder, self._wrapper, self.backend, self._cleanup = folder, wrapper, backend, cleanup
-        self.patch = ""
+        self.patch, self.env = "", {}
 
     def start(self, reader, *, guard="--guard=memory", script=None, tool=None, kills_whole_group=True):
         self.cgroup = CgroupStandIn(self.folder / "cgroup", LIMIT, kills_whole_group=kills_whole_group)
@@ -45,7 +45,9 @@ class GuardedApply:
         wrapper = patched(command, self.cgroup.patch + self.patch)
         with (self.folder / "output").open("wb") as output:
             prefix = (*wrapper, *(("sh", "-c", script) if script else ()))
-            self.process = workspace.start(*APPLY, prefix=prefix, stdout=output, stderr=subprocess.STDOUT)
+            self.process = workspace.start(
+                *APPLY, prefix=prefix, env=self.env, stdout=output, stderr=subprocess.STDOUT
+            )
         self._cleanup.callback(self._end)
         self.gate = self._cleanup.enter_context((workspace.path / "gate").open("wb", buffering=0))
         return self
@@ -59,8 +61,11 @@ class GuardedApply:
                 self.process.wait(0.002)
         return self.process.returncode
 
-    def creep_until_it_saves(self):
+    def creep_until_it_saves(self, reader, **options):
         """Only the stand-in grows, so that an interrupt is enough. The read then ends."""
+        log = self.folder / "tf.log"
+        self.env = {"TF_LOG_CORE": "info", "TF_LOG_PATH": str(log)}
+        self.start(reader, **options)
         held = iter(range(int(0.96 * LIMIT), int(0.975 * LIMIT), 1 << 17))
 
         def creep():
@@ -68,6 +73,8 @@ class GuardedApply:
             return self.saved
 
         wait_for(creep, what="the save")
+        # Core saves before it stops its walk. Until then it would go on, and wait at the gate again.
+        wait_for_text(log, "waiting for graceful stop")
         self.gate.close()
         return self.process.wait(60)
 
@@ -163,7 +170,7 @@ def test_a_growing_core_saves_and_is_killed_before_the_whole_job_would_be(apply)
 
 
 def test_a_core_that_obeys_the_interrupt_leaves_nothing_to_mend(apply):
-    assert apply.start(AFTERWARDS).creep_until_it_saves() == 1
+    assert apply.creep_until_it_saves(AFTERWARDS) == 1
     assert (apply.saved, apply.backend.lock) == (3, None)
     assert_is_a_guarded_stop(incident := apply.incident(), "core")
     assert "Core saved its state, with 3 finished changes." in incident["summary"]
@@ -171,7 +178,7 @@ def test_a_core_that_obeys_the_interrupt_leaves_nothing_to_mend(apply):
 
 def test_the_stop_is_an_oom_kill_even_if_the_analysis_starts_too_late_to_see_core(apply):
     apply.patch = "from tfcoroner.tracking.machine import Machine; Machine.identify = lambda *_, **__: None"
-    assert apply.start(AFTERWARDS).creep_until_it_saves() == 1
+    assert apply.creep_until_it_saves(AFTERWARDS) == 1
     incident = apply.incident()
     assert (incident["cause"], incident["oom_kills"][0]["killer"]) == ("oom_kill", "tfcoroner")
 
@@ -179,7 +186,7 @@ def test_the_stop_is_an_oom_kill_even_if_the_analysis_starts_too_late_to_see_cor
 @pytest.mark.full
 @pytest.mark.parametrize("script", [None, '"$0" "$@"; true'])
 def test_a_run_that_finishes_all_the_same_opens_no_incident(apply, script):
-    assert apply.start(CORE_READS, script=script).creep_until_it_saves() == 0
+    assert apply.creep_until_it_saves(CORE_READS, script=script) == 0
     assert SENT in apply.output
     assert not list(apply.folder.glob("*.tar.gz"))
 
