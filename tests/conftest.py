@@ -14,6 +14,15 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test-full` runs these three groups side by side, and each in its order."""
+    for item in items:
+        is_lab = item.path.name == "test_lab.py"
+        group = "guest" if item.get_closest_marker("guest") else "lab" if is_lab else "host"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def public():
     from tests.support.users import public_folder
