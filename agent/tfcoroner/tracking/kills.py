@@ -112,7 +112,7 @@ class KillLedger:
         caught = process.role == "core" and record.signal == "SIGTERM"
         if process.status is not None and not caught and process.signal != signal.Signals[record.signal]:
             return False
-        if _sent_by_another(process, record):
+        if self._sent_by_another(process, record):
             return False
         same_cgroup = None
         if process.cgroup and record.task_cgroup:
@@ -144,7 +144,7 @@ class KillLedger:
             )
             or self._by_kernel_unnamed(run, process, ended)
         )
-        return None if record is None or _sent_by_another(process, record) else record
+        return None if record is None or self._sent_by_another(process, record) else record
 
     def _swept_up(self, run: RunRecord, process: ProcessRecord, ended: float) -> KillRecord | None:
         """systemd-oomd kills the shell first, so the unit's stop or a broken pipe can get here sooner."""
@@ -177,6 +177,18 @@ class KillLedger:
                 )
         return None
 
+    def _sent_by_another(self, process: ProcessRecord, record: KillRecord) -> bool:
+        """eBPF saw a process send the SIGKILL, and it was not this killer."""
+        sent = process.first_signal(signal.SIGKILL)
+        if sent is None or sent.code == KERNEL_SIGNAL_CODE or record.signal != "SIGKILL":
+            return False
+        # A parent's death can signal its child, as that of `run` does, before a group kill reaches the child.
+        is_fellow_victim = sent.sender_pid == process.parent_pid and any(
+            notice.record.kill.pid == sent.sender_pid and notice.earliest <= sent.time
+            for notice in (*self.notices, *self._other_kills)
+        )
+        return sent.sender_comm != record.kill.killer and not is_fellow_victim
+
     def _kernel_named_another(self, ended: float) -> bool:
         return any(
             notice.record.kill.killer == "kernel"
@@ -197,11 +209,3 @@ def _from_unit_line(
             evidence = [Evidence(source="journal", text=line.text)]
             return KillRecord(kill=kill, evidence=evidence, report=[line.text])
     return None
-
-
-def _sent_by_another(process: ProcessRecord, record: KillRecord) -> bool:
-    """eBPF saw a process send the SIGKILL, and it was not this killer."""
-    sent = process.first_signal(signal.SIGKILL)
-    if sent is None or sent.code == KERNEL_SIGNAL_CODE or record.signal != "SIGKILL":
-        return False
-    return sent.sender_comm != record.kill.killer

@@ -24,7 +24,9 @@ def first_death(run: RunEvidence) -> ProcessDeath | None:
 
 
 def _time(death: ProcessDeath) -> float:
-    return death.sent.time if death.sent else death.process.ended or 0.0
+    """When the fatal signal came, where that was seen. A large process takes long to exit."""
+    fatal, ended = death.sent or death.process.first_signal(signal.SIGKILL), death.process.ended or 0.0
+    return min(fatal.time, ended) if fatal else ended
 
 
 def _rank(run: RunEvidence, death: ProcessDeath) -> tuple[float, ...]:
