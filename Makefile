@@ -70,7 +70,7 @@ test-matrix: $(VENV)/.dev
 
 test-full: $(VENV)/.full
 	scripts/need-packages qemu-system-x86 mmdebstrap e2fsprogs iproute2
-	$(BIN)/pytest -m full --numprocesses=3 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest -m full --numprocesses=2 --dist=loadgroup $(ARGS)
 
 bench: $(VENV)/.dev
 	scripts/need-packages qemu-system-x86 mmdebstrap e2fsprogs

@@ -16,11 +16,9 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test-full` runs these three groups side by side, and each in its order."""
+    """`make test-full` runs these two groups side by side. A third would starve the emulated guest."""
     for item in items:
-        is_lab = item.path.name == "test_lab.py"
-        group = "guest" if item.get_closest_marker("guest") else "lab" if is_lab else "host"
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group("guest" if item.get_closest_marker("guest") else "host"))
 
 
 @pytest.fixture(scope="session")
