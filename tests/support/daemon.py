@@ -32,12 +32,12 @@ def wait_for_text(path, text):
     wait_for(lambda: Path(path).exists() and text in Path(path).read_text(errors="replace"), what=repr(text))
 
 
-def descendants(process, prefix):
+def descendants(process, prefix, *, with_zombies=False):
     """The live descendants of a process that a test started, whose names begin with `prefix`."""
     found = []
     for child in psutil.Process(process.pid).children(recursive=True):
         try:
-            if child.name().startswith(prefix) and child.status() != psutil.STATUS_ZOMBIE:
+            if child.name().startswith(prefix) and (with_zombies or child.status() != psutil.STATUS_ZOMBIE):
                 found.append(child)
         except psutil.NoSuchProcess:
             continue

@@ -83,7 +83,8 @@ def test_a_stalled_reader_gets_all_of_the_state_after_sigterm(wrapper, tmp_path)
 def test_a_stalled_reader_does_not_keep_a_signal_from_ending_the_job(wrapper):
     command = [*wrapper, "head", "--bytes=100000", "/dev/zero"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
-        wait_for(lambda: unread(job.stdout) and not descendants(job, "head"))
+        # A signal that comes before the command is reaped counts as the command's own.
+        wait_for(lambda: unread(job.stdout) and not descendants(job, "head", with_zombies=True))
         job.terminate()
         assert (job.wait(60), len(job.stdout.read())) == (-signal.SIGTERM, 100_000)
 
