@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.daemon import wait_for, wait_for_text
 from tests.support.workspace import APPLY, Workspace
+from tests.wrap.cancels import INTERRUPTED
 from tests.wrap.jobs import patched, witnesses_of
 
 COUNTS_SIGNALS = """
@@ -248,7 +249,7 @@ def in_tmux(folder, prefix):
 
 def test_the_prompt_and_ctrl_c_look_the_same_in_a_terminal(wrapper, tmp_path):
     wrapped, bare = in_tmux(tmp_path / "a", wrapper), in_tmux(tmp_path / "b", ())
-    assert wrapped.count("Interrupt received") == 1
+    assert wrapped.count(INTERRUPTED) == 1
     assert "Two interrupts" not in wrapped
     # From there on, Terraform's own messages race each other and the clock.
     assert wrapped.partition("Creating...")[0] == bare.partition("Creating...")[0]
