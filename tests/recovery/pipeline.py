@@ -142,9 +142,12 @@ class Pipeline:
                 log.write(last)
 
     def close(self):
-        for job in self._jobs:
+        """Ends each job's whole session, since the guard gives the command a group of its own."""
+        while self._jobs:
+            job = self._jobs.pop()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(job.pid, signal.SIGKILL)
+            subprocess.run(["pkill", "-KILL", "--session", str(job.pid)])
             job.wait()
 
     def recorded(self, name):
