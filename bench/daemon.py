@@ -129,6 +129,11 @@ def seen_while_recording(daemon, folder, count=200):
     return f"{daemon.metric('tfcoroner_runs_total', outcome='ok') - before:.0f} of {count}"
 
 
+def victims(daemon):
+    """The incident of a cancel has none."""
+    return {one["victim"]["pid"] for one in daemon.incidents() if one["victim"]}
+
+
 def beside_noisy_jobs(daemon, folder):
     """Returns how long a quiet job waits for its incident, after three died with 10,000 errors each."""
     cores, before = [], daemon.starts("core")
@@ -141,7 +146,7 @@ def beside_noisy_jobs(daemon, folder):
     for core in cores:
         core.communicate(b"\n")
     died = time.monotonic()
-    wait_for(lambda: any(one["victim"]["pid"] == cores[-1].pid for one in daemon.incidents()))
+    wait_for(lambda: cores[-1].pid in victims(daemon))
     seconds = time.monotonic() - died
     daemon.settle()
     return round(seconds, 2)
