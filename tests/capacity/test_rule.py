@@ -6,6 +6,7 @@ These histories go through the database, since the rule must also hold for the r
 import random
 import sqlite3
 import time
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -70,7 +71,10 @@ def a_history(chance):
     return runs
 
 
-def test_the_rule_holds_for_generated_histories():
+@pytest.mark.parametrize("reads_days_in_parts", [False, True])
+def test_the_rule_holds_for_generated_histories(reads_days_in_parts, monkeypatch):
+    if reads_days_in_parts:
+        monkeypatch.setattr("tfcoroner.capacity.days._RUNS_AT_ONCE", 7)
     suggestions = []
     for seed in range(40):
         runs = a_history(random.Random(seed))
@@ -84,6 +88,26 @@ def test_the_rule_holds_for_generated_histories():
                 elif run.timestamp >= time.time() - 30 * DAY and run.outcome != "failed":
                     assert limit > run.unreclaimable_bytes + run.others_bytes + 0.3 * run.file_bytes, seed
     assert len(suggestions) >= 30
+
+
+def test_a_busy_day_is_counted_whole_and_takes_no_more_memory_than_a_quiet_one():
+    def assessed(count):
+        noon = int(days_ago(2)) + 0.5
+        runs = [past_run(noon + number / 86_400, 700) for number in range(count)]
+        runs += (past_run(noon + second / 86_400, 3900, cause="oom_kill") for second in (-1, count))
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+            tables = Tables(database)
+            with tables.changing():
+                tables.add(Entry(job="", run=run) for run in runs)
+            tracemalloc.start()
+            tables.refresh_summaries()
+            _, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+            return tables.ranking(RunFilters(), 0, 1).root_modules[0], peak
+
+    (_, quiet_peak), (module, busy_peak) = assessed(600), assessed(4000)
+    assert (module.runs, module.oom_kills) == (4002, 2)
+    assert busy_peak < 1.5 * quiet_peak
 
 
 def test_a_nightly_kill_among_small_plans_comes_first_with_a_higher_limit():

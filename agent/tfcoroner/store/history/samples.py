@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
-from tfcoroner.capacity.days import DAY_SECONDS, Tally, representatives
+from tfcoroner.capacity.days import DAY_SECONDS, Tally, sample_of_day
 from tfcoroner.capacity.outlook import MAX_COMPARED
 from tfcoroner.model.json_errors import BAD_JSON
 from tfcoroner.model.past_run import PastRun
@@ -43,9 +43,8 @@ def sample(database: sqlite3.Connection, runs: Runs, module: str) -> tuple[list[
     for tag, day_ms, stored in _days(database, module):
         if not (day := _decoded(stored)):
             filters = RunFilters(since_ms=day_ms, until_ms=day_ms + _DAY_MS - 1)
-            if not (all_day := list(runs.newest_first(filters, [module]))[::-1]):
+            if not (day := sample_of_day(runs.newest_first(filters, [module]))):
                 continue
-            day = Tally.of(all_day), sorted(representatives(all_day))
             row = tag, day_ms, msgspec.json.encode(day)
             database.execute("INSERT OR REPLACE INTO samples VALUES (?, ?, ?)", row)
         tallies.append(day[0])
