@@ -8,8 +8,9 @@ import pytest
 
 from tests.recovery.lab.services import Services
 from tests.recovery.lab.stack import plugin_mirror
-from tests.recovery.pipeline import Pipeline
-from tests.recovery.rehearsal.module import Module, created
+from tests.recovery.pipeline import APPLY, RUN, Pipeline
+from tests.recovery.rehearsal.module import CHECK, Module, created
+from tests.support.workspace import SLOW_CALL
 from tfcoroner.errors import UserError
 from tfcoroner.recovery.rehearsal.arguments import JobCommand
 
@@ -69,6 +70,25 @@ def test_what_the_state_has_is_called_saved_only_if_the_dead_run_made_it(stack, 
         result = module.check()
         assert result["outcomes"] == {"digitalocean_vpc.a": outcome}, printed
         assert result["check"]["safe_to_apply"] == (outcome == "saved")
+
+
+def test_an_id_that_the_incident_left_out_is_asked_for_and_taken_from_the_log(module):
+    pipeline = module.set_up(f'resource "random_uuid" "a" {{}}\n{SLOW_CALL % 600}').pipeline
+    pipeline.start(f"{RUN} -- terraform {APPLY} -lock=false")
+    pipeline.wait_until(lambda log: "random_uuid.a: Creation complete" in log)
+    pipeline.wait_until_watched()
+    pipeline.cores()[0].kill()
+    pipeline.wait()
+    [incident] = pipeline.incidents()
+
+    def checked(options):
+        result = json.loads(pipeline.output(f"{CHECK} --json {incident['id']} {options} -- terraform"))
+        [outcome] = (one["outcome"] for one in result["changes"] if one["address"] == "random_uuid.a")
+        return outcome, [step["text"] for step in result["steps"] if "--log" in step["text"]]
+
+    asked = "Check again with `--log JOB_LOG`. The job's log has the ID of random_uuid.a."
+    assert checked("") == ("by_hand", [asked])
+    assert checked(f"--log {pipeline.log_path}") == ("importable", [])
 
 
 def test_a_placeholder_that_was_left_in_is_named():
