@@ -10,7 +10,7 @@ import msgspec
 from tfcoroner.daemon.recorder import Recorder
 from tfcoroner.errors import UserError
 from tfcoroner.host import procfs
-from tfcoroner.model.incident import RedactedIncident
+from tfcoroner.model.incident import RedactedIncident, wall_offset
 from tfcoroner.model.run_record import CHANGING_COMMANDS, RunRecord
 from tfcoroner.recording.watcher import Watcher
 from tfcoroner.redaction.redactor import RecallingRedactor
@@ -100,7 +100,7 @@ class Checkpoints:
         self._redacted = {shape: self._redacted.get(shape) or self._redact(*runs[shape]) for shape in runs}
         checkpoint = resume.Checkpoint(
             boot_id=self._boot_id,
-            booted_at=time.time() - time.monotonic(),
+            booted_at=wall_offset(),
             kernel_cursor=cursor,
             runs=list(self._redacted.values()),
         )

@@ -154,9 +154,14 @@ def rfc3339(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def wall_offset() -> float:
+    """Returns what to add to a reading of this boot's monotonic clock, to get a timestamp."""
+    return time.time() - time.monotonic()
+
+
 def wall_time(monotonic: float) -> str:
     """Returns a reading of this boot's monotonic clock as a date and time."""
-    return rfc3339(monotonic + time.time() - time.monotonic())
+    return rfc3339(monotonic + wall_offset())
 
 
 def incident_id(timestamp: float, run_key: str) -> str:

@@ -3,7 +3,6 @@
 import csv
 import io
 import socket
-import time
 
 import msgspec
 
@@ -25,6 +24,7 @@ from tfcoroner.model.incident import (
     RedactedIncident,
     incident_id,
     rfc3339,
+    wall_offset,
 )
 from tfcoroner.model.run_record import ProcessRecord, RunRecord, Sample, Snapshot
 from tfcoroner.model.sources import JOURNAL, KMSG
@@ -110,8 +110,10 @@ def publish(
 
 
 class _WallClock:
+    """It keeps one offset, so that times which were in order stay so."""
+
     def __init__(self) -> None:
-        self.offset = time.time() - time.monotonic()
+        self.offset = wall_offset()
 
     def __call__(self, monotonic: float) -> str:
         return rfc3339(monotonic + self.offset)

@@ -10,7 +10,7 @@ import msgspec
 from tfcoroner.logs.syntax.addresses import resource_type, without_keys
 from tfcoroner.model.attachment import Attachment
 from tfcoroner.model.events import signal_name
-from tfcoroner.model.incident import RedactedIncident
+from tfcoroner.model.incident import RedactedIncident, wall_offset
 from tfcoroner.model.past_run import PastRun
 from tfcoroner.model.recovery import RECOVERY_JSON, FullRecovery
 from tfcoroner.model.run_record import RunRecord
@@ -46,7 +46,7 @@ class _SpanMaker:
         self._record, self._times, self._run, self._incident = record, times, run, incident
         self._first = record.processes[0]
         self._ended = max(self._first.started, record.ended or time.monotonic())
-        self._wall_offset = time.time() - time.monotonic()
+        self._wall_offset = wall_offset()
         self._verdict = _verdict_attributes(incident) if incident else {}
 
     def id_for(self, *names: object, size: int = 8) -> int:

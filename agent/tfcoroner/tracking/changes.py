@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from tfcoroner.logs.terraform.changes import MAX_CHANGES, NOT_FOLLOWED, ChangeReader
-from tfcoroner.model.incident import rfc3339
+from tfcoroner.model.incident import rfc3339, wall_offset
 from tfcoroner.model.recovery import ResourceChange, SeenChanges
 from tfcoroner.model.run_record import STDERR
 from tfcoroner.model.trace import ChangeTimes
@@ -42,7 +42,7 @@ class RunChanges(ChangeReader):
         return self._timer.times(self.unfinished_times, is_whole=is_whole, is_mixed=seen.is_mixed)
 
     def snapshot(self) -> SeenChanges:
-        seen, output = self.seen(time.time() - time.monotonic()), self._output
+        seen, output = self.seen(wall_offset()), self._output
         seen.may_be_filtered, seen.is_mixed = output.may_be_filtered, output.is_mixed
         seen.until = rfc3339(time.time())
         if self.before_restart:

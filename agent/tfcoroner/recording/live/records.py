@@ -1,7 +1,6 @@
 """Makes a run's live records. They hold only what its incident could, and are redacted in the same way."""
 
 import socket
-import time
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
@@ -9,7 +8,7 @@ from msgspec.structs import asdict, replace
 from tfcoroner.host import procfs
 from tfcoroner.logs.account import Account
 from tfcoroner.logs.outline.run_record import outline_of_record
-from tfcoroner.model.incident import Host, Memory, rfc3339
+from tfcoroner.model.incident import Host, Memory, wall_offset, wall_time
 from tfcoroner.model.live_record import SERIES_SECONDS, LiveRecord, RedactedLiveRecord
 from tfcoroner.model.recovery import ResourceChange, SeenChanges
 from tfcoroner.model.run_record import Snapshot
@@ -40,7 +39,7 @@ class RecordMaker:
     """
 
     def __init__(self, first: Snapshot, heartbeat_seconds: float) -> None:
-        self._started = _wall(first.time)
+        self._started = first.time + wall_offset()
         ci = first.record.context.run.ci
         self._secrets, self._redactor = first.secrets, Redactor(first.secrets)
         project = self._redactor.text(ci.project) if ci and ci.project else None
@@ -60,7 +59,7 @@ class RecordMaker:
 
     def has_room_for(self, snapshot: Snapshot) -> bool:
         """A step of the clock ends a series too, since readers find it by its times."""
-        return -1 < _wall(snapshot.time) - self._started < SERIES_SECONDS
+        return -1 < snapshot.time + wall_offset() - self._started < SERIES_SECONDS
 
     def make(self, snapshot: Snapshot) -> RedactedLiveRecord:
         """A request that failed may still have arrived, so nothing ever follows it or reuses its number."""
@@ -111,10 +110,10 @@ class RecordMaker:
         run, first = record.context.run, record.processes[0]
         return LiveRecord(
             sequence=self._sequence,
-            time=rfc3339(_wall(snapshot.time)),
+            time=wall_time(snapshot.time),
             heartbeat_seconds=self._heartbeat_seconds,
             host=self._host,
-            run=replace(run, started=rfc3339(_wall(first.started)), exit_code=record.exit_code),
+            run=replace(run, started=wall_time(first.started), exit_code=record.exit_code),
             place=workplace(record, Account(), CommandLine(run.command_line, run.command)),
             provider_versions=record.provider_versions,
             locks=record.context.locks,
@@ -129,7 +128,3 @@ class RecordMaker:
             resident_bytes=snapshot.samples[-1].total if snapshot.samples else None,
             changes=SeenChanges(),
         )
-
-
-def _wall(monotonic: float) -> float:
-    return monotonic + time.time() - time.monotonic()
