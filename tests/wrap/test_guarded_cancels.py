@@ -113,14 +113,14 @@ def test_a_cancel_that_taints_a_resource_says_so(start, tmp_path):
     assert (incident["cause"], incident["recovery"]["retry"], changes) == ("interrupted", "unsafe", {})
 
 
-def test_the_lock_step_gives_the_time_to_compare_with(start, backend, tmp_path):
+def test_the_lock_step_gives_the_times_to_compare_with(start, backend):
     job = start("directly")
     kill_core(job)
     output = " ".join(job.stdout.read().split())
-    began = datetime.fromisoformat(re.search(r"This run began at (.{19}) UTC\.", output)[1] + "Z")
-    incident, _ = incident_and_changes(tmp_path)
+    window = re.search(r"would have taken it between (.{23}) and (.{23}) UTC\.", output).groups()
+    earliest, latest = (datetime.fromisoformat(f"{time}Z") for time in window)
     created = datetime.fromisoformat(json.loads(backend.lock)["Created"])
-    assert began <= created <= datetime.fromisoformat(incident["time"])
+    assert earliest <= created <= latest
 
 
 def test_a_provider_that_will_not_stop_is_ended_before_the_sigkill(start, backend, tmp_path):

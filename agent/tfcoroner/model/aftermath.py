@@ -20,8 +20,6 @@ class Aftermath(Struct, kw_only=True):
     place: Workplace = field(default_factory=Workplace)
     operation: str | None = None
     """Core's command, such as `apply`."""
-    began: str | None = None
-    """When the run started, if it was watched."""
     end: End = "unseen"
     changed_nothing: bool = False
     """Whether the evidence proves that the run changed neither a resource nor the state."""
@@ -29,6 +27,8 @@ class Aftermath(Struct, kw_only=True):
     """Whether the evidence proves that the run saved the result of every call that it made."""
     lock: LockState = "unknown"
     lock_id: str | None = None
+    lock_window: tuple[str, str] | None = None
+    """The times between which it would have taken its lock, if it was watched."""
 
     changes: list[ResourceChange] = []
     """The changes that the state may lack."""

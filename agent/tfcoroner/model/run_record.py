@@ -19,6 +19,8 @@ from tfcoroner.model.stacks import Observed
 from tfcoroner.model.trace import ChangeTimes
 from tfcoroner.model.verdict import Call, Certainty, Missing, Role, Victim
 
+_START_SLACK_SECONDS = 0.1
+"""Starts are counted in ticks."""
 KERNEL_SIGNAL_CODE = 128
 DEFAULT_PARALLELISM = 10
 ORPHAN_SECONDS = 0.2
@@ -218,6 +220,11 @@ class RunRecord(Struct, kw_only=True):
     @property
     def providers(self) -> list[ProcessRecord]:
         return [process for process in self.processes if process.role == "provider"]
+
+    def lock_window(self, latest: float) -> tuple[float, float]:
+        """When it would have taken its lock. That is before it starts any provider, or else by `latest`."""
+        first_provider = min((provider.started for provider in self.providers), default=latest)
+        return self.processes[0].started - _START_SLACK_SECONDS, first_provider + _START_SLACK_SECONDS
 
     @property
     def exit_code(self) -> int | None:

@@ -1,5 +1,6 @@
 """Notes, at a death, what a later run needs in order to know that its lock's holder is dead."""
 
+import math
 import os
 import pwd
 import socket
@@ -16,8 +17,6 @@ from tfcoroner.model.run_record import RunRecord
 if TYPE_CHECKING:
     from tfcoroner.diagnosis.detect.detection import Detection
 
-SLACK_SECONDS = 0.1
-"""Starts are counted in ticks."""
 LOCKS_WITHIN_SECONDS = 120.0
 """A core that was older than this when the run began had asked for its own lock by then."""
 
@@ -30,7 +29,7 @@ def lock_holder(record: RunRecord, found: "Detection") -> LockHolder | None:
     ):
         return None
     uid = record.context.run.uid if holder.user else None
-    return replace(holder, rivals=_rivals(uid, *_when_it_locked(record), record.ended))
+    return replace(holder, rivals=_rivals(uid, *record.lock_window(record.ended), record.ended))
 
 
 def described_by_its_lock(record: RunRecord) -> LockHolder | None:
@@ -41,7 +40,7 @@ def described_by_its_lock(record: RunRecord) -> LockHolder | None:
     if not record.providers:
         return None
     run = record.context.run
-    earliest, latest = _when_it_locked(record)
+    earliest, latest = record.lock_window(math.inf)
     return LockHolder(
         user=None if run.container or run.uid is None else _user_name(run.uid),
         hosts=list(filter(None, [socket.gethostname(), run.pod, run.container and run.container[:12]])),
@@ -49,11 +48,6 @@ def described_by_its_lock(record: RunRecord) -> LockHolder | None:
         latest=wall_time(latest),
         rivals="unknown_states",
     )
-
-
-def _when_it_locked(record: RunRecord) -> tuple[float, float]:
-    first_provider = min(provider.started for provider in record.providers)
-    return record.processes[0].started - SLACK_SECONDS, first_provider + SLACK_SECONDS
 
 
 def _rivals(uid: int | None, earliest: float, latest: float, died: float) -> Rivals:

@@ -28,13 +28,11 @@ _ACTIONS: dict[str, tuple[Action, ...]] = {
 
 def aftermath(run: RunProof) -> Aftermath:
     account, command, seen = run.account, run.command, run.seen
-    left = Aftermath(
-        place=run.place, operation=command.operation, began=run.began, end=run.end, until=seen.until
-    )
+    left = Aftermath(place=run.place, operation=command.operation, end=run.end, until=seen.until)
     is_orderly = run.end == "orderly"
     if "remote" in account.remarks and not is_orderly:
         return replace(left, goes_on_remotely=True)
-    left.lock, left.unsaved_state = run.lock, _unsaved_state(account)
+    left.lock, left.lock_window, left.unsaved_state = run.lock, run.lock_window, _unsaved_state(account)
     left.changed_nothing = command.only_reads or run.began_no_change
     left.was_editing_the_state = command.edits_the_state and command.is_known and not is_orderly
     _add_what_it_met(left, run)

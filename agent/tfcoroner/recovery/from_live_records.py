@@ -26,15 +26,17 @@ def lost_aftermath(record: LiveRecord, seen: SeenChanges) -> Aftermath:
         seen = replace(seen, gaps=[*seen.gaps, *[FILTERED] * seen.may_be_filtered, LAST_SECOND], until=until)
     else:
         seen = SeenChanges(until=until)
-    lock = lock_after_a_death(command, record.place.backend, has_locked=record.lock_holder is not None)
+    holder = record.lock_holder
+    lock = lock_after_a_death(command, record.place.backend, has_locked=holder is not None)
+    earliest, latest = (holder.earliest, holder.latest) if holder else (record.run.started, until)
     return aftermath(
         RunProof(
             account=Account(),
             command=command,
             place=record.place,
-            began=record.run.started,
             end="died",
             lock=lock if record.locks else "free",
+            lock_window=(earliest, latest) if earliest else None,
             seen=seen,
             hides_progress=may_be_concise(command, record.place, seen) and seen.planned is not None,
         )

@@ -65,13 +65,14 @@ def _proof(snapshot: Snapshot, account: Account, loss: Loss | None) -> RunProof:
     elif snapshot.may_lack_last_output and command.changes_resources:
         seen = replace(seen, gaps=[*seen.gaps, RUN_KILLED])
     is_silent = not (seen.finished or seen.unfinished or seen.unlisted or seen.gaps or hides_progress)
+    earliest, latest = record.lock_window(record.ended or snapshot.time)
     return RunProof(
         account=account,
         command=command,
         place=place,
-        began=wall_time(record.processes[0].started) if is_seen else None,
         end=end,
         lock=_lock(snapshot, account, command, place.backend, end),
+        lock_window=(wall_time(earliest), wall_time(latest)) if is_seen else None,
         seen=seen,
         hides_progress=hides_progress,
         began_no_change=is_seen and is_silent and command.operation in ("apply", "destroy", "refresh"),

@@ -25,10 +25,10 @@ class RunProof(Struct, kw_only=True):
     account: Account
     command: CommandLine
     place: Workplace
-    began: str | None = None
     end: End
     lock: LockState
     """What became of the lock, unless core said that it could not release it."""
+    lock_window: tuple[str, str] | None = None
     seen: SeenChanges
     """Its `gaps` say why a change may have begun unseen."""
     hides_progress: bool = False

@@ -119,10 +119,16 @@ def _lock(left: Aftermath) -> Iterator[Step]:
         yield Step(text=text, program="core", arguments=["plan", *_flags_of_a_probe(left.place)])
         sentences = [
             "Release the lock, if its Who and Created show that it is this run's.",
-            left.began and f"This run began at {left.began[:19].replace('T', ' ')} UTC.",
+            left.lock_window and _when_it_locked(*left.lock_window),
             _BEFORE_UNLOCKING.get(backend or ""),
         ]
         yield unlock(" ".join(filter(None, sentences)), None)
+
+
+def _when_it_locked(earliest: str, latest: str) -> str:
+    """The times are written as a lock's Created is."""
+    first, last = (time.removesuffix("Z").replace("T", " ") for time in (earliest, latest))
+    return f"This run would have taken it between {first} and {last} UTC."
 
 
 def _flags_of_a_probe(place: Workplace) -> list[str]:
