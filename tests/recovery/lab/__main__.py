@@ -26,6 +26,7 @@ for outcome in trials(seeds, options.jobs, **how):
     is_missed = outcome.is_plainly_safe and outcome.retry != "safe"
     print(outcome.seed, outcome.retry, *["(it was safe)"] * is_missed, *outcome.faults, flush=True)
     if options.stories:
+        options.stories.mkdir(parents=True, exist_ok=True)
         (options.stories / f"{outcome.seed}.txt").write_text(outcome.story)
     totals.update({"seeds": 1, "seeds with a fault": bool(outcome.faults)})
     totals.update({f"with the fault `{fault.partition(':')[0]}`" for fault in outcome.faults})
