@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tfcoroner.model.run_record import Ancestor
 from tfcoroner.tracking.machine import Machine
 from tfcoroner.tracking.run import LiveRun
 
@@ -36,8 +37,16 @@ def note_shared_logs(run: LiveRun, everyone: Iterable[LiveRun]) -> None:
 
 
 def is_above(outer: LiveRun, inner: LiveRun, depth: int | None = None) -> bool:
-    first = outer.record.processes[0]
-    return any(
-        (one.pid, one.start_ticks) == (first.pid, first.start_ticks)
-        for one in inner.record.context.ancestors[:depth]
-    )
+    return _as_ancestor(outer, inner, depth) is not None
+
+
+def replaced_the_shell_of(later: LiveRun, earlier: LiveRun) -> bool:
+    """In `apply || apply`, a shell may exec the second. That then has the pid of the first one's parent."""
+    ancestor = _as_ancestor(later, earlier)
+    return ancestor is not None and ancestor.comm != later.record.processes[0].comm
+
+
+def _as_ancestor(outer: LiveRun, inner: LiveRun, depth: int | None = None) -> Ancestor | None:
+    first, ancestors = outer.record.processes[0], inner.record.context.ancestors[:depth]
+    same = (one for one in ancestors if (one.pid, one.start_ticks) == (first.pid, first.start_ticks))
+    return next(same, None)

@@ -51,8 +51,8 @@ def unit(pid, name, started=1.0, ended=None):
 def given(runs, *pieces):
     attribution = Attribution(lambda _: False)
     attribution.follow(runs)
-    for time, text, *lost in pieces:
-        attribution.give(Piece((1,), time, text.encode(), *lost))
+    for time, text, *rest in pieces:
+        attribution.give(Piece((1,), time, text.encode(), *rest))
     return ["".join(b"|".join(log.pieces).decode() for log in one.logs.capture(None)[0]) for one in runs]
 
 
@@ -94,15 +94,57 @@ def test_runs_in_a_row_are_told_apart_by_time_though_polling_sees_an_end_late():
     assert not any(one.output.is_mixed for one in runs)
 
 
+def failed_apply(status=9):
+    apply = run(10, 1.0, 2.0, last_alive=2.0)
+    apply.record.processes[0].status, apply.record.context.run.command = status, "apply"
+    return apply
+
+
+def late(time, text, *, written_after):
+    return time, text, 0, time - written_after
+
+
 @pytest.mark.parametrize("status", [None, 9, 1 << 8], ids=["polled", "killed", "failed"])
-def test_an_applys_last_changes_reach_it_though_they_are_read_after_its_retry_began(status):
-    runs = [run(10, 1.0, 2.0, last_alive=2.0), run(11, 2.01)]
-    runs[0].record.processes[0].status = status
-    runs[0].record.context.run.command = "apply"
-    early, late = "a.b: Creating...\n", "a.b: Creation complete after 0s [id=1]\na.c: Creating...\n"
-    retry = "a.d: Refreshing state... [id=2]\n", "a.b: Creating...\n"
-    first, _ = given(runs, (1.9, early), (2.1, late + retry[0]), (2.2, retry[1]))
-    assert first == early + late
+@pytest.mark.parametrize("before", ["", "Plan: 1 to add, 0 to change, 0 to destroy.\n"])
+@pytest.mark.parametrize("time", [2.1, 30.0])
+def test_changes_that_are_read_after_a_retry_began_may_be_either_runs(status, before, time):
+    runs, text = [failed_apply(status), run(11, 2.01)], f"{before}a.b: Creating...\n"
+    retry = late(time + 1, "a.c: Creating...\n", written_after=time)
+    assert given(runs, late(time, text, written_after=1.9), retry) == [text, text + retry[1]]
+    assert all(one.output.is_mixed for one in runs)
+
+
+@pytest.mark.parametrize(
+    ("text", "after"), [("a.b: Refreshing state...\n", 1.9), ("a.b: Creating...\n", 2.1)]
+)
+def test_a_retrys_first_lines_are_its_own_if_they_have_no_change_or_cannot_be_older(text, after):
+    runs = [failed_apply(), run(11, 2.01)]
+    assert given(runs, late(2.2, text, written_after=after)) == ["", text]
+    assert not any(one.output.is_mixed for one in runs)
+
+
+def test_the_last_run_gets_its_last_words_however_late_they_are_read():
+    runs, pieces = [failed_apply()], (late(9, "a\n", written_after=1.9), late(10, "b\n", written_after=9))
+    assert (given(runs, *pieces), runs[0].output.is_mixed) == (["a\n"], False)
+
+
+def after_its_shell_called_exec(*, last_alive, status):
+    first = run(10, 1.0, 3.0, last_alive=last_alive, above=[(11, "bash")])
+    first.record.processes[0].status, first.record.context.run.command = status, "apply"
+    return [first, run(11, 0.9)]
+
+
+@pytest.mark.parametrize(("last_alive", "status"), [(2.0, 9), (2.9, None)], ids=["events", "polling"])
+def test_a_retry_that_replaced_the_shell_takes_none_of_the_first_runs_lines(last_alive, status):
+    runs = after_its_shell_called_exec(last_alive=last_alive, status=status)
+    assert given(runs, (1.5, "a"), (2.99, "b"), (3.1, "c")) == ["ab", "c"]
+    assert not any(one.output.is_mixed for one in runs)
+
+
+def test_both_share_what_passed_while_nobody_could_see_which_was_running():
+    runs = after_its_shell_called_exec(last_alive=2.0, status=None)
+    assert given(runs, (2.1, "a"), (2.5, "b"), (3.1, "c")) == ["ab", "bc"]
+    assert all(one.output.is_mixed for one in runs)
 
 
 def test_runs_at_once_with_no_prefix_share_what_passes_and_know_it():

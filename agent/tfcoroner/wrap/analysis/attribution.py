@@ -3,13 +3,14 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import permutations
 
 from tfcoroner.host.root_module import without_terragrunt_cache
 from tfcoroner.logs.terraform.progress_lines import CHANGES, WORDS
 from tfcoroner.model.run_record import CHANGING_COMMANDS, RunRecord
 from tfcoroner.tracking.logs import NAMES
 from tfcoroner.tracking.output import MAX_LINE_BYTES
-from tfcoroner.tracking.process_tree import is_above
+from tfcoroner.tracking.process_tree import is_above, replaced_the_shell_of
 from tfcoroner.tracking.run import NEVER, LiveRun
 from tfcoroner.wrap.analysis.terragrunt import TerragruntLines, UnitLine
 from tfcoroner.wrap.relay.handover import Piece
@@ -18,10 +19,12 @@ RELAY_DELAY_SECONDS = 1.0
 """A run's last words may be this long on their way through a script."""
 TICK_SECONDS = 0.01
 """The kernel rounds a start down to this."""
+FIRST_CHANGE_SECONDS = 0.25
+"""A core needs at least this long to start its providers and begin a change in a cloud."""
 RECENT_BYTES = 2 << 20
 _PIECE_OVERHEAD_BYTES = 200
 _CHANGE_WORDS = "|".join(re.escape(words) for words, (activity, _) in WORDS.items() if activity in CHANGES)
-_CHANGE_LINES = rf"(?:[^\n]*?: (?:{_CHANGE_WORDS})[^\n]*+\n)+".encode()
+_CHANGE = f": (?:{_CHANGE_WORDS})".encode()
 _UPWARDS = re.compile(r"^(?:\.\.?(?:/|$))+")
 
 
@@ -44,18 +47,31 @@ class _Writer:
         self.is_prefixed, self.run.output.may_be_filtered = True, False
         self.run.output.is_mixed &= self.took_json
 
+    def note_if_successor(self, other: "_Writer") -> None:
+        """Polling notices an end late, perhaps after the script's next run has begun."""
+        if (ended := self.run.record.ended) is None:
+            return
+        seen, starts = last_seen(self.run.record), NEVER
+        if replaced_the_shell_of(other.run, self.run):
+            # Its start is the shell's. The shell waited for this run, and only then called exec.
+            other.started = max(other.started, min(ended, seen + FIRST_CHANGE_SECONDS))
+            starts = max(other.started, ended) if self.may_have_lost_changes else other.started
+        elif other.started > max(self.started, seen - TICK_SECONDS):
+            starts = other.started
+        self.successor_started = min(self.successor_started, starts + 2 * TICK_SECONDS)
+
+    def calls(self, other: "_Writer") -> bool:
+        return is_above(self.run, other.run) and not replaced_the_shell_of(self.run, other.run)
+
     def was_writing(self, earliest: float, latest: float) -> bool:
         ended = self.run.record.ended
         until = NEVER if ended is None else min(ended + RELAY_DELAY_SECONDS, self.successor_started)
         return self.started <= latest and earliest <= until
 
-    def was_overtaken(self, last_read: float, time: float) -> bool:
-        """Whether it may be an apply that did not succeed, and the next run began before this read."""
-        record, ended = self.run.record, self.run.record.ended
-        is_recent = ended is not None and time <= ended + RELAY_DELAY_SECONDS
-        is_first_read = self.started <= last_read <= self.successor_started < time
-        may_have_failed = not record.succeeded and record.context.run.command in CHANGING_COMMANDS
-        return is_recent and is_first_read and may_have_failed
+    @property
+    def may_have_lost_changes(self) -> bool:
+        record = self.run.record
+        return not record.succeeded and record.context.run.command in CHANGING_COMMANDS
 
 
 class Attribution:
@@ -80,12 +96,8 @@ class Attribution:
             writer.run = run
         writers = sorted(self._writers.values(), key=lambda one: one.started)
         self._command = next((one.run for one in writers if self._is_the_command(one.run)), None)
-        for ended in writers:
-            if ended.run.record.ended is not None:
-                # Polling notices an end late, perhaps after the script's next run has begun.
-                since = max(ended.started, last_seen(ended.run.record) - TICK_SECONDS)
-                starts = [one.started + 2 * TICK_SECONDS for one in writers if one.started > since]
-                ended.successor_started = min([ended.successor_started, *starts])
+        for one, other in permutations(writers, 2):
+            one.note_if_successor(other)
 
     def give(self, piece: Piece) -> None:
         self._remember(piece)
@@ -93,7 +105,7 @@ class Attribution:
         if self._command:
             self._command.logs.take_relayed(name, piece.data, piece.time, piece.lost_before)
             return
-        live = self._writing_at(piece.time)
+        live = self._writers_of(piece)
         previous, self._last_times[name] = self._last_times.get(name, 0.0), piece.time
         if piece.lost_before:
             self._unfinished.pop(name, None)
@@ -103,7 +115,6 @@ class Attribution:
         if any(writer.under_terragrunt for writer in live or self._writers.values()):
             self._give_by_line(name, piece, live)
         else:
-            self._share_late_changes(name, piece, previous)
             _hand_over(_without_own_file(name, live), name, piece.data, piece.time)
 
     def recent(self, since: float) -> list[Piece]:
@@ -111,14 +122,15 @@ class Attribution:
         gaps = [piece for piece in self._forgotten.values() if piece.time >= since]
         return gaps + [piece for piece in self._recent if piece.time >= since]
 
-    def _share_late_changes(self, name: str, piece: Piece, last_read: float) -> None:
-        """The first read after a retry has begun may still hold the last changes of the run before it.
+    def _writers_of(self, piece: Piece) -> list[_Writer]:
+        """On a busy machine, an apply's last lines may be read long after its end, or after its retry began.
 
-        The apply of a saved plan begins with such lines too, so the later run keeps them as well.
+        A retry's first lines often seem as late, so a run that is over shares only in a piece with a change.
         """
-        overtaken = [one for one in self._writers.values() if one.was_overtaken(last_read, piece.time)]
-        if overtaken and (late := re.match(_CHANGE_LINES, piece.data)):
-            _hand_over(_without_own_file(name, overtaken), name, late[0], piece.time)
+        latest = self._writing(piece.time, piece.time)
+        possible = self._writing(piece.time - piece.waited, piece.time)
+        is_at_stake = any(one.may_have_lost_changes for one in possible if one not in latest)
+        return possible if not latest or (is_at_stake and re.search(_CHANGE, piece.data)) else latest
 
     def _give_by_line(self, name: str, piece: Piece, live: list[_Writer]) -> None:
         *lines, rest = (self._unfinished.get(name, b"") + piece.data).split(b"\n")
@@ -164,12 +176,12 @@ class Attribution:
             self._unit_names[folder] = ending
         return folder
 
-    def _writing_at(self, time: float) -> list[_Writer]:
-        writing = [writer for writer in self._writers.values() if writer.was_writing(time, time)]
+    def _writing(self, earliest: float, latest: float) -> list[_Writer]:
+        writing = [writer for writer in self._writers.values() if writer.was_writing(earliest, latest)]
         # Core takes longer than this to print anything.
-        writing = [one for one in writing if one.started + 2 * TICK_SECONDS < time] or writing
+        writing = [one for one in writing if one.started + 2 * TICK_SECONDS < latest] or writing
         # What a provisioner's Terraform prints reaches the job as the output of the core above it.
-        return [one for one in writing if not any(is_above(other.run, one.run) for other in writing)]
+        return [one for one in writing if not any(other.calls(one) for other in writing)]
 
     def _remember(self, piece: Piece) -> None:
         self._recent.append(piece)

@@ -46,6 +46,8 @@ class Piece(NamedTuple):
     time: float
     data: bytes
     lost_before: int = 0
+    waited: float = 0.0
+    """How many seconds before `time` it may have been written."""
 
 
 class CancelSignal(NamedTuple):

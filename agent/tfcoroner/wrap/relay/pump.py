@@ -20,6 +20,8 @@ _READ_BYTES = 16 * os.sysconf("SC_PAGE_SIZE")
 """All that a pipe holds, so that a read never ends inside one of the command's short writes."""
 _BUFFERED_AT_MOST = 1 << 20
 _HELD_UP_SECONDS = 0.5
+_LOOK_SECONDS = 0.25
+"""A quiet source is looked at so often, which tells a late read from a late write."""
 _ONLY_ITS_END = 0
 
 
@@ -34,6 +36,7 @@ class Pump:
         self._notices = notices if 2 in targets else None
         self._unwritten = self._end = b""
         self._held_up_since: float | None = None
+        self._empty_at = time.monotonic()
         self._is_terminal = os.isatty(targets[0])
         self.source, self.inlet = os.openpty() if self._is_terminal else os.pipe()
         status = os.fstat(self.inlet)
@@ -101,7 +104,9 @@ class Pump:
             awaited |= {self.source: select.POLLIN, self.targets[0]: _ONLY_ITS_END}
         if self._notices and splits_no_line(self._end):
             awaited[self._notices.source] = select.POLLIN
-        ready = ready_among(awaited)
+        began = time.monotonic()
+        if not (ready := ready_among(awaited, _LOOK_SECONDS if self._show else None)):
+            self._empty_at = began + _LOOK_SECONDS
         if self.targets[0] in ready:
             self._lose_the_reader()
         elif self.is_open and self.source in ready:
@@ -119,7 +124,10 @@ class Pump:
             self._close()
             return 0
         if self._show:
-            self._show(Piece(self.targets, self._held_up_since or now, data))
+            passed = self._held_up_since or now
+            self._show(Piece(self.targets, passed, data, waited=max(0.0, passed - self._empty_at)))
+            if not is_ready(self.source, select.POLLIN, 0):
+                self._empty_at = now
         self._write(self._with_notices(data))
         # What piled up behind a slow reader was written long before it can be read.
         was_slow = self.is_open and time.monotonic() - now > _HELD_UP_SECONDS
